@@ -141,6 +141,9 @@ def _main(
             "[default: the sessions', or A, B, CF and CS]"
         ),
     ] = None,
+    random_grammars: Annotated[
+        int | None, Option(help="Add this many random finite-state grammars, drawn from --seed.")
+    ] = None,
     sessions: Annotated[Path | None, Option(help="A folder of sessions to compare with.")] = None,
     architecture: Annotated[list[str], Option(help="ff or rnn. Repeatable.")] = _ARCHITECTURES,
     layers: Annotated[list[int], Option(help="Depth, counting the output. Repeatable.")] = _LAYERS,
@@ -170,9 +173,12 @@ def _main(
       python modeling/fit_grammar.py --grammar A --layers 2 --layers 3 --seeds 5 --out small
       python modeling/fit_grammar.py --sessions data/sessions/mine --out data/runs/mine
     """
+    from experiments import grammars
+
+    drawn = [] if random_grammars is None else grammars.random_grammars(random_grammars, seed)
     results = fit_grammar(
         out,
-        grammars=grammar or (),
+        grammars=[*(grammar or ()), *drawn],
         sessions=sessions,
         architectures=architecture,
         layers=layers,

@@ -4,6 +4,7 @@ from experiments.grammars._base import Complexity, Grammar
 from experiments.grammars._definition import BUILT_IN_GRAMMARS, load_grammar
 from experiments.grammars._diagram import plot_grammar
 from experiments.grammars._lists import make_stimuli, score_stimuli
+from experiments.grammars._random import random_grammars
 
 __all__ = [
     "BUILT_IN_GRAMMARS",
@@ -12,5 +13,6 @@ __all__ = [
     "load_grammar",
     "make_stimuli",
     "plot_grammar",
+    "random_grammars",
     "score_stimuli",
 ]
