@@ -19,11 +19,15 @@ MAX_TOML_BYTES = 1_000_000
 SCRATCH_SUFFIX = ".rulecraft-part"
 
 
+def check_size(path: Path, max_bytes: int) -> None:
+    if path.stat().st_size > max_bytes:
+        raise InputError(f"{path}: larger than the limit of {max_bytes / 1e6:g} MB.")
+
+
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES, whole: bool = True) -> str:
     """UTF-8 text. Unless the file must be `whole`, it may end in the middle of a character."""
     try:
-        if path.stat().st_size > max_bytes:
-            raise InputError(f"{path}: larger than the limit of {max_bytes / 1e6:g} MB.")
+        check_size(path, max_bytes)
         return codecs.getincrementaldecoder("utf-8-sig")().decode(path.read_bytes(), whole)
     except UnicodeDecodeError:
         raise InputError(

@@ -3,25 +3,34 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from zipfile import BadZipFile
 
 import pandas as pd
 
 from experiments._errors import InputError
-from experiments._files import read_text, replacing
+from experiments._files import check_size, read_text, replacing
 
 MAX_TITLE_ROWS = 100
+MAX_HEADER_CHARACTERS = 100_000
+MAX_WORKBOOK_BYTES = 20_000_000
 
 # What a spreadsheet would run as a formula. Apostrophes before it count, so that one can be undone.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null"}
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
 class NoHeaderError(InputError):
     """The file is not the kind of table that was asked for."""
+
+
+class EmptyFileError(NoHeaderError):
+    """The file holds nothing at all."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +43,14 @@ class Table:
         Cells by column, keyed by the row's line in the file.
     torn : bool
         The file ends in the middle of its last row.
+    skipped : dict
+        Why each other line, the header apart, is not in `rows`.
     """
 
     columns: list[str]
     rows: dict[int, dict[str, str]]
     torn: bool
+    skipped: dict[int, str]
 
 
 def read_table(
@@ -48,28 +60,35 @@ def read_table(
     *,
     verbatim: str = "",
     may_be_torn: bool = False,
+    foreign: bool = False,
 ) -> Table:
     """Read the table under the first row that names all `required` columns.
 
     Those and the `optional` ones are matched in any letter case; others keep their names.
     If the file `may_be_torn`, the last of `required` must be a column that is never empty.
     Cells lose the spaces round them, except in the column named `verbatim`.
+    A `foreign` file may be an Excel workbook, and may repeat the names of columns not asked for.
     """
-    text = re.sub(r"\r\n?", "\n", read_text(path, whole=not may_be_torn))
+    is_workbook = foreign and path.suffix.lower() == ".xlsx"
+    text = _read_workbook(path) if is_workbook else read_text(path, whole=not may_be_torn)
+    text = re.sub(r"\r\n?", "\n", text)
     separator, header_line = _find_header(path, text, required)
     lines = io.StringIO(text).readlines()[header_line:]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=not verbatim, strict=True)
     rows, cells, line = {}, [], header_line + 1
+    skipped = dict.fromkeys(range(1, line), "above the header")
     try:
         header = [name.strip() for name in next(reader)]
         columns = [n.lower() if n.lower() in (*required, *optional) else n for n in header]
-        if repeated := [name for name in columns if name and columns.count(name) > 1]:
+        unique = (*required, *optional) if foreign else columns
+        if repeated := [name for name in unique if name and columns.count(name) > 1]:
             raise InputError(f"{path}, row {line}: there are two columns named {repeated[0]!r}.")
         for raw in reader:
             line = header_line + reader.line_num
             cells = [_unescape(cell).strip() for cell in raw]
             # A header comes again where files were pasted together.
             if not any(cells) or (len(header) > 1 and cells == header):
+                skipped[line] = "a repeated header" if any(cells) else "empty"
                 continue
             if any(cells[len(columns) :]):
                 raise InputError(
@@ -84,24 +103,48 @@ def read_table(
         raise InputError(f"{path}, row {line + 1}: broken quotes or cell ({error}).") from None
     cut_short = len(cells) < len(columns) or (not cells[-1] and columns[-1] == required[-1])
     torn = may_be_torn and line in rows and cut_short and not text.endswith("\n")
-    return Table([name for name in columns if name], rows, torn)
+    return Table([name for name in columns if name], rows, torn, skipped)
+
+
+def _read_workbook(path: Path) -> str:
+    """The workbook's one sheet of data, as CSV."""
+    check_size(path, MAX_WORKBOOK_BYTES)
+    try:
+        sheets = pd.read_excel(
+            path, None, header=None, dtype=str, keep_default_na=False, engine="openpyxl"
+        )
+    except (BadZipFile, KeyError, ValueError, SyntaxError):
+        raise InputError(f'{path}: not a readable workbook. Save it as "CSV UTF-8".') from None
+    filled = {name: sheet for name, sheet in sheets.items() if len(sheet)}
+    if len(filled) > 1:
+        raise InputError(
+            f"{path}: the sheets {', '.join(map(str, filled))} all hold data. "
+            'Save the one you mean as "CSV UTF-8".'
+        )
+    return "".join(sheet.to_csv(header=False, index=False) for sheet in filled.values())
 
 
 def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int]:
     """The separator, and the number of lines above the header."""
     nearest: list[str] = []
+    best = (0, 0)
     for number, line in enumerate(islice(io.StringIO(text), MAX_TITLE_ROWS)):
-        splits = {s: [name.strip(' "\t\n').lower() for name in line.split(s)] for s in ",;\t"}
-        separator = max(splits, key=lambda s: len(set(required) & set(splits[s])))
-        n_found = len(set(required) & set(splits[separator]))
-        if n_found == len(required):
-            return separator, number
-        if not any(nearest) or n_found > len(set(required) & set(nearest)):
-            nearest = splits[separator]
-    if not any(nearest):
-        raise NoHeaderError(f"{path}: the file is empty.")
-    missing = ", ".join(name for name in required if name not in nearest)
-    raise NoHeaderError(f"{path}: no column named {missing}; found {', '.join(nearest):.200}.")
+        for separator in ",;\t":
+            cells = next(csv.reader([line[:MAX_HEADER_CHARACTERS]], delimiter=separator), [])
+            names = [name for cell in cells if (name := cell.strip(' "\t\n'))]
+            n_found = len(set(required) & set(map(str.lower, names)))
+            if n_found == len(set(required)):
+                return separator, number
+            if (n_found, len(names)) > best:
+                best, nearest = (n_found, len(names)), names
+    if not nearest:
+        raise EmptyFileError(f"{path}: the file is empty.")
+    missing = ", ".join(name for name in required if name not in map(str.lower, nearest))
+    raise NoHeaderError(f"{path}: no column named {missing}; found {list_names(nearest)}.")
+
+
+def list_names(names: Iterable[object]) -> str:
+    return textwrap.shorten(", ".join(map(str, names)), 5_000, placeholder=" and more")
 
 
 def parse_flag(cell: str) -> bool:
@@ -110,6 +153,10 @@ def parse_flag(cell: str) -> bool:
         return _FLAGS[re.sub(r"(?<=\d)[.,]0+$", "", cell.lower())]
     except KeyError:
         raise ValueError("0 or 1") from None
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
 
 
 def escape(cell: object) -> object:
@@ -122,7 +169,7 @@ def _unescape(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
+def write_table(table: pd.DataFrame, path: Path, digits: int = 6) -> None:
     """Write tidy UTF-8 CSV, whole or not at all, with booleans as 0 and 1."""
     columns = {}
     for name, values in table.items():
@@ -132,4 +179,6 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
             values = values.map(escape)
         columns[escape(name)] = values
     with replacing(path) as scratch:
-        pd.DataFrame(columns).to_csv(scratch, index=False, float_format="%.6g", lineterminator="\n")
+        pd.DataFrame(columns).to_csv(
+            scratch, index=False, float_format=f"%.{digits}g", lineterminator="\n"
+        )

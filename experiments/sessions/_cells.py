@@ -8,11 +8,10 @@ from typing import Any
 import pandas as pd
 
 from experiments._errors import InputError
-from experiments._tables import parse_flag
+from experiments._tables import is_missing, parse_flag
 from experiments.sessions._format import FILE_STEM, QUESTIONNAIRE_MARK
 
 MAX_SECONDS = 86_400
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null"}
 _FLAGS = ("response", "correct", "interrupted", "score")
 _MEASURES = ("rt", "onset", "fixation_duration", "feedback_duration", "sensitivity", "specificity")
 _COUNTS = ("confidence", "sitting")
@@ -42,8 +41,8 @@ def parse_cells(
     for column in ours:
         cell = cells[column]
         try:
-            is_missing = column in _NULLABLE and cell.lower() in _MISSING
-            values[column] = None if is_missing else _PARSERS.get(column, str)(cell)
+            absent = column in _NULLABLE and is_missing(cell)
+            values[column] = None if absent else _PARSERS.get(column, str)(cell)
         except ValueError as expected:
             raise InputError(
                 f"{path}, row {row}, column {column}: expected {expected}; got {cell!r:.60}."
@@ -71,13 +70,13 @@ def _name(cell: str) -> str:
     return cell
 
 
-def _count(cell: str) -> int:
+def parse_count(cell: str) -> int:
     if not (match := re.fullmatch(r"(\d{1,9})(?:[.,]0{1,2})?", cell)):
         raise ValueError("a whole number")
     return int(match[1])
 
 
-def _measure(cell: str) -> float:
+def parse_measure(cell: str) -> float:
     if re.fullmatch(r"(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", cell, re.IGNORECASE):
         value = float(cell.replace(",", "."))
         if value <= MAX_SECONDS:
@@ -89,11 +88,11 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "participant": _name,
     "grammar": _name,
     "phase": lambda cell: _name(cell).lower(),
-    "block": _count,
-    "trial": _count,
-    "item": _count,
+    "block": parse_count,
+    "trial": parse_count,
+    "item": parse_count,
     "question": str.lower,
     **dict.fromkeys(("grammatical", "simulated", *_FLAGS), parse_flag),
-    **dict.fromkeys(_MEASURES, _measure),
-    **dict.fromkeys(_COUNTS, _count),
+    **dict.fromkeys(_MEASURES, parse_measure),
+    **dict.fromkeys(_COUNTS, parse_count),
 }

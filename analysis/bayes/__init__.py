@@ -1,0 +1,14 @@
+"""Default Bayes factors: ANOVA, t-tests and correlations. All are natural logarithms."""
+
+from analysis.bayes._anova import BayesAnova, bayes_anova
+from analysis.bayes._correlation import BayesCorrelation, bayes_correlation
+from analysis.bayes._ttest import BayesTTest, bayes_ttest
+
+__all__ = [
+    "BayesAnova",
+    "BayesCorrelation",
+    "BayesTTest",
+    "bayes_anova",
+    "bayes_correlation",
+    "bayes_ttest",
+]

@@ -1,0 +1,68 @@
+"""Command: Bayesian ANOVA of any long table."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+if not __package__:  # Run by path: use this checkout, installed or not.
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from experiments._cli import run_script
+from experiments._errors import InputError
+
+__all__: list[str] = []
+
+_EXTRAS = ("inclusion", "post_hoc", "sensitivity")
+
+
+def _main(
+    table: Annotated[Path, Argument(help="CSV or .xlsx, with one observation a row.")],
+    dv: Annotated[str, Option(help="The outcome's column.")],
+    factor: Annotated[list[str], Option(help="A factor's column. Repeatable, up to four.")],
+    subject: Annotated[
+        str | None, Option(help="The ids' column. A factor that varies within an id is repeated.")
+    ] = None,
+    r_fixed: Annotated[float, Option(help="Width of the prior on factors' effects.")] = 0.5,
+    r_random: Annotated[float, Option(help="Width of the prior on subjects' effects.")] = 1.0,
+    out: Annotated[
+        Path | None,
+        Option(
+            help="F.csv for the models. Beside it go F_inclusion, F_post_hoc and F_sensitivity."
+        ),
+    ] = None,
+) -> None:
+    """Compare the models of a between, repeated-measures or mixed design by Bayes factors.
+
+    \b
+    Example:
+      python analysis/bayes_anova.py scores.csv --dv accuracy --factor agent --factor bin \\
+        --subject subject --out anova.csv
+    """
+    # Imported late: they take seconds, which --help would pay.
+    from analysis.bayes._anova import compare_models
+    from analysis.bayes._design import make_design, varying_within
+    from analysis.bayes._long_table import read_long_table
+    from experiments._tables import write_table
+
+    paths = [out, *(out.with_name(f"{out.stem}_{n}.csv") for n in _EXTRAS)] if out else []
+    if any(path.exists() and path.samefile(table) for path in paths):
+        raise InputError(f"--out would overwrite {table}. Choose another name.")
+    data = read_long_table(table, dv, [*factor, *([subject] if subject else [])])
+    try:
+        within = varying_within(data, factor, subject) if subject else []
+        result = compare_models(make_design(data, dv, factor, within, subject), r_fixed, r_random)
+    except InputError as error:
+        raise InputError(f"{table}: {error}") from None
+    print(result)
+    if paths:
+        widths = [min(max(r_fixed * times, 0.01), 100) for times in (0.5, 1, 2)]
+        tables = [result.models, result.inclusion, result.post_hoc(), result.sensitivity(widths)]
+        for rows, path in zip(tables, paths, strict=True):
+            write_table(rows, path, digits=9)
+        print("\nWrote " + ", ".join(map(str, paths)))
+
+
+if __name__ == "__main__":
+    run_script(_main)

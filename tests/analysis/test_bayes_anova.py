@@ -1,0 +1,228 @@
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from analysis.bayes import bayes_anova, bayes_ttest
+from analysis.bayes._design import models_of
+from analysis.bayes._likelihood import Likelihood
+from analysis.bayes._long_table import read_long_table
+from experiments import InputError, InputWarning
+from tests.analysis.quadrature import log_marginal
+
+MIXED = dict(between="group", within="time", subject="subject")
+
+
+def table(sizes=(3, 4, 2), seed=0, **within):
+    """Unequal groups, with effects of group, subject and the first within factor."""
+    rng, rows = np.random.default_rng(seed), []
+    for group, size in enumerate(sizes):
+        for number in range(size):
+            own = rng.normal() + group
+            for cell in product(*map(range, within.values())):
+                y = own + 0.7 * sum(cell[:1]) + rng.normal()
+                rows.append((f"s{group}{number}", f"g{group}", *cell, y))
+    return pd.DataFrame(rows, columns=["subject", "group", *within, "y"])
+
+
+def log_bfs(result):
+    return result.models.set_index("terms")["log_bf"]
+
+
+@pytest.mark.parametrize("width", [0.5, 1])
+def test_an_unbalanced_between_design_equals_quadrature(width):
+    data = table(dose=2).drop(index=[1, 8])
+    result = bayes_anova(data, "y", between=["group", "dose"], r_fixed=width)
+    for terms, found in log_bfs(result).drop("null").items():
+        assert found == pytest.approx(log_marginal(data, terms.split(" + "), width), abs=0.015)
+
+
+def test_a_mixed_design_with_missing_cells_equals_quadrature():
+    data = table((3, 2), time=3).drop(index=[2, 3, 4]).sample(frac=1, random_state=0)
+    null = log_marginal(data, ["subject"])
+    for terms, found in log_bfs(bayes_anova(data, "y", **MIXED)).drop("null").items():
+        expected = log_marginal(data, ["subject", *terms.split(" + ")], step=1) - null
+        assert found == pytest.approx(expected, abs=0.015)
+
+
+def test_two_within_factors_have_random_slopes():
+    data = table((3,), a=2, b=3).sample(frac=1, random_state=0)
+    found = log_bfs(bayes_anova(data, "y", within=["a", "b"], subject="subject"))
+    random = ["subject", "subject:a", "subject:b"]
+    null = log_marginal(data, random, step=1)
+    for term in "ab":
+        expected = log_marginal(data, [*random, term], step=1) - null
+        assert found[term] == pytest.approx(expected, abs=0.015)
+
+
+def test_inclusion_factors_are_ratios_of_odds():
+    result = bayes_anova(table(time=3), "y", **MIXED)
+    bf = np.exp(log_bfs(result))
+    both, full = bf["group + time"], bf["group + time + group:time"]
+    found = np.exp(result.inclusion.set_index("term"))
+    assert found.loc["group"].tolist() == pytest.approx(
+        [
+            (bf["group"] + both + full) / (1 + bf["time"]) / (3 / 2),
+            (bf["group"] + both) / (1 + bf["time"]),
+        ]
+    )
+    assert found.loc["group:time"].tolist() == pytest.approx(
+        [4 * full / (bf.sum() - full), full / both]
+    )
+    assert result.models["posterior"].tolist() == pytest.approx((bf / bf.sum()).tolist())
+
+
+def test_the_models_are_counted_by_dedekind_numbers():
+    assert [len(models_of(tuple("abcd"[:n]))) + 1 for n in (1, 2, 3, 4)] == [3, 6, 20, 168]
+
+
+def test_the_stated_error_covers_the_real_one():
+    data = table(dose=2)
+    result = bayes_anova(data, "y", between=["group", "dose"])
+    for terms, found, error, _ in result.models[result.models["terms"] != "null"].to_numpy():
+        assert 0 < error < 0.005
+        assert abs(found - log_marginal(data, terms.split(" + "), step=0.5)) < 4 * error + 0.001
+
+
+def test_order_units_and_labels_change_nothing():
+    data = table(time=3)
+    other = data.sample(frac=1, random_state=1).assign(y=lambda d: 1e9 - 1e3 * d["y"])
+    other["time"] = pd.Categorical(other["time"], [2, 1, 0, 99])
+    first, second = (log_bfs(bayes_anova(d, "y", **MIXED)) for d in (data, other))
+    np.testing.assert_allclose(second[first.index], first, atol=0.002)
+
+
+@pytest.mark.parametrize("gap", [0.5, 130, 2e4])
+def test_two_groups_equal_a_t_test_however_large_the_effect(gap):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(gap, 1, 250), rng.normal(0, 1, 200)
+    data = pd.DataFrame({"y": [*x, *y], "group": [0] * 250 + [1] * 200})
+    found = log_bfs(bayes_anova(data, "y", between="group"))["group"]
+    assert found == pytest.approx(bayes_ttest(x, y).log_bf, abs=0.01)
+    assert found > 1000 or gap < 1
+
+
+def test_subjects_that_differ_enormously_leave_the_within_effect_alone():
+    data = table((8,), time=3)
+    offsets = data["subject"].str[-1].astype(int)
+    found = [
+        log_bfs(
+            bayes_anova(
+                data.assign(y=data["y"] + scale * offsets), "y", within="time", subject="subject"
+            )
+        )
+        for scale in (1e2, 1e4)
+    ]
+    assert found[0]["time"] == pytest.approx(found[1]["time"], abs=0.02)
+
+
+def test_the_work_does_not_grow_with_the_subjects():
+    small, large = (bayes_anova(table((n, n), time=3), "y", **MIXED) for n in (5, 500))
+    shapes = [[s.scatter.shape for s in Likelihood(r._design).strata] for r in (small, large)]
+    assert shapes[0] == shapes[1] and large.models["error"].max() < 0.01
+
+
+def test_post_hoc_tests_use_one_value_a_subject():
+    data = table(time=3)
+    tests = bayes_anova(data, "y", **MIXED).post_hoc().set_index(["factor", "first", "second"])
+    wide = data.pivot(index=["group", "subject"], columns="time", values="y")
+    groups = bayes_ttest(wide.loc["g0"].mean(axis=1), wide.loc["g1"].mean(axis=1))
+    assert tests.loc[("group", "g0", "g1"), "log_bf"] == pytest.approx(groups.log_bf)
+    paired = tests.loc["time", 0, 2]
+    assert paired["log_bf"] == pytest.approx(bayes_ttest(wide[0] - wide[2]).log_bf)
+    # The prior odds that JASP prints for three levels.
+    assert np.exp(paired["log_posterior_odds"] - paired["log_bf"]) == pytest.approx(0.587, abs=1e-3)
+
+
+def test_sensitivity_refits_at_each_width():
+    data = table()
+    found = bayes_anova(data, "y", between="group").sensitivity([0.2, 2])
+    expected = [log_marginal(data, ["group"], width) for width in (0.2, 2)]
+    assert found["log_bf_matched"].tolist() == pytest.approx(expected, abs=0.01)
+
+
+def test_classical_tests_equal_scipys():
+    data = table((5, 6), time=2).rename(columns={"group": "my group"})
+    result = bayes_anova(data, "y", **MIXED | dict(between="my group")).classical()
+    wide = data.pivot(index=["my group", "subject"], columns="time", values="y")
+    for term, values in (("my group", wide[0] + wide[1]), ("my group:time", wide[0] - wide[1])):
+        expected = stats.f_oneway(values["g0"], values["g1"])
+        found = result.set_index("term").loc[term]
+        assert (found["F"], found["p"]) == pytest.approx((expected.statistic, expected.pvalue))
+    one = bayes_anova(data, "y", within="time", subject="subject").classical()
+    assert one["F"].item() == pytest.approx(stats.ttest_rel(wide[0], wide[1]).statistic ** 2)
+    both = bayes_anova(data, "y", between=["my group", "time"]).classical()
+    assert both[["term", "dof2"]].to_numpy().tolist()[-1] == ["my group:time", 18]
+
+
+def test_trials_are_averaged_and_missing_values_counted():
+    data = table(time=3, trial=4)
+    means = data.groupby(["subject", "group", "time"], as_index=False)["y"].mean()
+    extra = data[:2].assign(y=np.nan)
+    with pytest.warns(InputWarning) as caught:
+        found = bayes_anova(pd.concat([data, extra]), "y", **MIXED)
+    assert ["2 of 110 rows" in str(caught[0].message), "averaged" in str(caught[1].message)] == [
+        1,
+        1,
+    ]
+    np.testing.assert_allclose(log_bfs(found), log_bfs(bayes_anova(means, "y", **MIXED)), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "cause"),
+    [
+        (lambda d: d.assign(y=0.1 * 3), {}, "'y' is constant"),
+        (lambda d: d.assign(y=d["time"] * 0.1), {}, "fits 'y' exactly"),
+        (lambda d: d.assign(y=d["subject"].str[1:].astype(int)), {}, "no variance within"),
+        (lambda d: d.query("group != 'g1' or time != 2"), {}, "group = g1, time = 2 is empty"),
+        (lambda d: d.query("group == 'g1'"), {}, "'group' has only one level"),
+        (lambda d: d.assign(subject=d["subject"].str[-1]), {}, "unique across groups"),
+        (lambda d: d.assign(y="high"), {}, "finite numbers; got 'high'"),
+        (lambda d: d.assign(y=np.inf), {}, "finite numbers"),
+        (lambda d: d.assign(group=d["group"].where(d.index != 5)), {}, "Row 5 has no group"),
+        (lambda d: d, dict(subject=None), "needs a subject column"),
+        (lambda d: d, dict(between="age"), "'age'; found subject, group, time, y"),
+        (lambda d: d, dict(between=None, within="group"), "it is a between factor"),
+        (lambda d: d, dict(between=list("abcd")), "1 to 4 factors"),
+        (lambda d: d, dict(r_fixed=0), "r_fixed must be from"),
+        (lambda d: table(a=2, b=2)[1:], dict(within=["a", "b"]), "'s00' lacks a cell of a × b"),
+        (lambda d: table((500,)), dict(between="subject", within=None, subject=None), "400 cells"),
+    ],
+)
+def test_what_cannot_be_analysed_is_named(change, options, cause):
+    with pytest.raises(InputError, match=cause):
+        bayes_anova(change(table(time=3)), "y", **MIXED | options)
+
+
+def test_the_command_reads_a_spreadsheets_file_and_finds_the_design(script, tmp_path):
+    data, path = table(time=3), tmp_path / "my table.csv"
+    text = data.rename(columns=str.upper).to_csv(sep=";", decimal=",", index=False)
+    path.write_text(f"\ufeffStudy 2;;;\n\n{text};;;\n", encoding="utf-8")
+    options = ["--dv", "y", "--factor", "time", "--factor", "group", "--subject", "subject"]
+    done = script("analysis/bayes_anova.py", path, *options, "--out", tmp_path / "f.csv")
+    assert "time (within), group (between)" in done.stdout
+    found = pd.read_csv(tmp_path / "f.csv", keep_default_na=False).set_index("terms")["log_bf"]
+    expected = log_bfs(bayes_anova(data, "y", **MIXED))
+    assert found["null"] == 0
+    assert found["time + group + time:group"] == pytest.approx(
+        expected["group + time + group:time"], abs=0.01
+    )
+    assert len(pd.read_csv(tmp_path / "f_sensitivity.csv")) == 9
+    refused = script("analysis/bayes_anova.py", path, *options, "--out", path)
+    assert refused.returncode == 1 and "would overwrite" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("a;1,204\nb;873", "row 2, column y: '1,204' may have a decimal mark or a thousands"),
+        ("a;1\nb;12%", "row 3, column y: expected a number"),
+        ("old;1\nOld;2", "row 3, column g: 'Old' and 'old' look like one level"),
+    ],
+)
+def test_an_ambiguous_file_is_refused(tmp_path, rows, cause):
+    (tmp_path / "t.csv").write_text(f"g;y\n{rows}\n")
+    with pytest.raises(InputError, match=cause):
+        read_long_table(tmp_path / "t.csv", "y", ["g"])
