@@ -22,6 +22,7 @@ _BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("builti
 BUILT_IN_GRAMMARS = tuple(_BUILT_IN)
 
 _LETTER = r"[^\W_]"
+NAME = re.compile(rf"{_LETTER}[\w-]{{0,39}}")  # It goes into file names and figures.
 _Length = Annotated[StrictInt, Field(ge=1, le=MAX_LENGTH)]
 
 
@@ -133,8 +134,7 @@ def build_grammar(definition: Mapping[str, Any], path: Path) -> Grammar:
                 f"kind must be one of {', '.join(_KINDS)}; got {definition.get('kind', 'none')}"
             )
         file = _KINDS[kind].model_validate({**definition, "kind": kind})
-        # The name goes into file names and figures.
-        if not re.fullmatch(rf"{_LETTER}[\w-]{{0,39}}", file.name):
+        if not NAME.fullmatch(file.name):
             raise InputError(
                 f"name {file.name!r} must be up to 40 letters, digits, - and _; "
                 'set it with a line such as name = "MyGrammar"'

@@ -1,6 +1,13 @@
 """Sessions: their schedules, their files, and simulated participants."""
 
+from experiments.sessions._import import ImportSummary, import_sessions
 from experiments.sessions._reader import read_questionnaires, read_sessions
 from experiments.sessions._simulation import simulate_sessions
 
-__all__ = ["read_questionnaires", "read_sessions", "simulate_sessions"]
+__all__ = [
+    "ImportSummary",
+    "import_sessions",
+    "read_questionnaires",
+    "read_sessions",
+    "simulate_sessions",
+]

@@ -76,9 +76,9 @@ def parse_count(cell: str) -> int:
     return int(match[1])
 
 
-def parse_measure(cell: str) -> float:
+def parse_measure(cell: str, scale: float = 1) -> float:
     if re.fullmatch(r"(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", cell, re.IGNORECASE):
-        value = float(cell.replace(",", "."))
+        value = scale * float(cell.replace(",", "."))
         if value <= MAX_SECONDS:
             return value
     raise ValueError("a number, such as 1.204 (if a spreadsheet changed it, use the original file)")

@@ -1,0 +1,98 @@
+"""Command: turn other programs' tables into session files."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+if not __package__:  # Run by path: use this checkout, installed or not.
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from experiments._cli import run_script
+from experiments._errors import InputError
+from experiments.sessions import import_sessions
+
+__all__: list[str] = []
+
+_Repeated = list[str] | None
+
+
+def _pairs(option: str, form: str, texts: _Repeated) -> dict[str, list[str]]:
+    pairs: dict[str, list[str]] = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise InputError(f"{option} takes {form}; got {text!r}.")
+        pairs.setdefault(name, []).append(value)
+    return pairs
+
+
+def _values(texts: _Repeated) -> dict[str, dict[object, object]]:
+    values: dict[str, dict[object, object]] = {}
+    for text in texts or ():
+        column, _, pair = text.partition(":")
+        theirs, equals, ours = pair.rpartition("=")
+        if not equals:
+            raise InputError(f"--value takes COLUMN:THEIRS=OURS; got {text!r}.")
+        if values.setdefault(column, {}).setdefault(theirs.lower(), ours) != ours:
+            raise InputError(f"--value maps {column}:{theirs} twice.")
+    return values
+
+
+def _main(
+    files: Annotated[list[Path], Argument(help="CSV or .xlsx tables, with one trial a row.")],
+    grammar: Annotated[str, Option(help="A built-in name, a TOML file, or just a label.")],
+    out: Annotated[Path, Option(help="The folder for the session files.")],
+    column: Annotated[
+        _Repeated,
+        Option(
+            metavar="OURS=THEIRS",
+            help="Ours are participant, phase, block, trial, string, grammatical, response, "
+            "correct, rt and simulated. One not given is looked for by that name. Repeatable.",
+        ),
+    ] = None,
+    value: Annotated[
+        _Repeated,
+        Option(metavar="COLUMN:THEIRS=OURS", help="1 is grammatical, 0 is not. Repeatable."),
+    ] = None,
+    only: Annotated[
+        _Repeated,
+        Option(metavar="THEIRS=VALUE", help="Keep only such rows; * is any value. Repeatable."),
+    ] = None,
+    keep: Annotated[_Repeated, Option(help="Another column to carry over. Repeatable.")] = None,
+    rt_unit: Annotated[str | None, Option(help="s or ms.  [default: s, if plausible]")] = None,
+    phase: Annotated[str, Option(help="The phase, if no column gives it.")] = "implicit",
+    block_size: Annotated[int | None, Option(help="Cut the trials into such blocks.")] = None,
+    id_from_name: Annotated[
+        bool, Option("--id-from-name", help="The id is the file's name up to its first _.")
+    ] = False,
+    simulated: Annotated[bool, Option("--simulated", help="Mark the data as simulated.")] = False,
+) -> None:
+    """Turn PsychoPy Builder, Pavlovia, jsPsych and spreadsheet tables into session files.
+
+    \b
+    Example:
+      python experiments/import_sessions.py raw/*.csv --grammar A --out data/sessions/mine \\
+        --column string=item --column grammatical=isLegal --column response=resp.keys \\
+        --column rt=resp.rt --value response:f=1 --value response:j=0
+    """
+    summary = import_sessions(
+        files,
+        grammar,
+        out,
+        columns=_pairs("--column", "OURS=THEIRS", column),
+        values=_values(value),
+        only=_pairs("--only", "THEIRS=VALUE", only),
+        keep=keep or (),
+        rt_unit=rt_unit,
+        phase=phase,
+        block_size=block_size,
+        id_from_name=id_from_name,
+        simulated=simulated,
+    )
+    print(summary)
+
+
+if __name__ == "__main__":
+    run_script(_main, "Stopped. The same command finishes the import.")
