@@ -8,6 +8,7 @@ from experiments._errors import InputError
 from experiments._files import replacing
 
 FORMATS = ("png", "pdf", "svg")
+SIMULATED = "SIMULATED PARTICIPANTS"
 
 
 def check_figure_path(path: Path) -> None:
@@ -15,7 +16,7 @@ def check_figure_path(path: Path) -> None:
         raise InputError(f"{path}: a figure's name must end in .{', .'.join(FORMATS)}.")
 
 
-def save_figure(figure: Figure, path: Path) -> None:
+def save_figure(figure: Figure, path: Path, dpi: int = 150) -> None:
     check_figure_path(path)
     with replacing(path) as scratch:
-        figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=150, bbox_inches="tight")
+        figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=dpi, bbox_inches="tight")

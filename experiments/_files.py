@@ -17,6 +17,9 @@ from experiments._errors import InputError
 MAX_FILE_BYTES = 200_000_000
 MAX_TOML_BYTES = 1_000_000
 SCRATCH_SUFFIX = ".rulecraft-part"
+REPORT_RECORD = "rulecraft_report.json"
+REPORT_FORMAT_VERSION = 1
+RUN_FORMAT_VERSION = 1
 
 
 def check_size(path: Path, max_bytes: int) -> None:
@@ -76,6 +79,12 @@ def read_record(path: Path, format_version: int) -> dict[str, Any]:
         raise InputError(f"{path}: not a Rulecraft record; it has no format_version.")
     check_format_version(record.pop("format_version"), format_version, path)
     return record
+
+
+def report_files(folder: Path) -> dict[str, str]:
+    """The files that a report wrote in `folder`, with a digest for those that users fill in."""
+    path = folder / REPORT_RECORD
+    return dict(read_record(path, REPORT_FORMAT_VERSION).get("files", {})) if path.exists() else {}
 
 
 def check_format_version(found: object, known: int, path: Path) -> None:

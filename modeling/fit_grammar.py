@@ -1,7 +1,9 @@
 """The grammar-learning study of Alamia et al. 2019, as a command and as a function."""
 
 import sys
+import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar, cast
@@ -12,7 +14,7 @@ if not __package__:  # Run by path: use this checkout, installed or not.
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from experiments._cli import run_script
-from experiments._errors import InputError
+from experiments._errors import InputError, InputWarning, warn
 
 if TYPE_CHECKING:
     from analysis.curves import GrammarResults
@@ -46,6 +48,7 @@ def fit_grammar(
     device: str = "auto",
     n_workers: int | None = None,
     progress: bool = True,
+    report: bool = True,
 ) -> "GrammarResults":
     """Search depths and learning rates, choose cells, and write tables and figures.
 
@@ -71,6 +74,7 @@ def fit_grammar(
     device : "auto" (the CPU), "cpu", "cuda", "cuda:N" or "mps"
     n_workers : processes; by default one for each core
     progress : show a progress bar
+    report : with sessions, end with `compare_curves`, in the run's folder ``report``
 
     Raises
     ------
@@ -83,10 +87,12 @@ def fit_grammar(
             'or pip install "torch>=2.11" anywhere.'
         )
     # Imported late: they take seconds, which --help and every worker's start would pay.
+    from analysis.compare_curves import compare_curves
     from analysis.curves._figures import save_figures
     from analysis.curves._means import last_block_accuracy
     from analysis.curves._networks import cell_means, choose_cells
-    from analysis.curves._summary import summarise_run
+    from analysis.curves._summary import summarise, write_summary
+    from analysis.curves._yoked import read_yoked
     from modeling.grammar._settings import Settings
     from modeling.grammar._study import plan_study
 
@@ -108,9 +114,26 @@ def fit_grammar(
         cells = cell_means(run.path / "curves.csv")
         chosen = choose_cells(cells, targets)
         study.yoke(run, chosen)
-        results = summarise_run(run.path, cells, chosen, study.cohorts)
+        results = summarise(
+            run.path, cells, chosen, study.cohorts, read_yoked(run.path, study.cohorts)
+        )
+        write_summary(results)
         save_figures(results)
-    return results
+    if not (report and study.cohorts):
+        return results
+    names = [course.grammar.name for course in study.courses]
+    if progress:
+        print("Writing the report.", file=sys.stderr)
+    try:
+        # Reading the sessions has warned once already.
+        with warnings.catch_warnings(action="ignore", category=InputWarning):
+            written = compare_curves(
+                run.path / "report", run=out, sessions=sessions, grammars=names, seed=seed
+            )
+    except InputError as error:
+        warn(f"The run is complete, but has no report: {error}")
+        return results
+    return replace(results, report=written)
 
 
 def _listed(values: Iterable[_T]) -> list[_T]:
@@ -163,6 +186,9 @@ def _main(
     disjoint: Annotated[bool, Option("--disjoint", help="Test on unseen strings only.")] = False,
     device: Annotated[str, Option(help="auto (the CPU), cpu, cuda, cuda:N or mps.")] = "auto",
     workers: Annotated[int | None, Option(help="Processes.  [default: one for each core]")] = None,
+    no_report: Annotated[
+        bool, Option("--no-report", help="With sessions, skip the report.")
+    ] = False,
     out: Annotated[Path, Option(help="The run's folder. The same command resumes it.")] = _OUT,
 ) -> None:
     """Train feedforward and recurrent networks on artificial grammars, and plot their curves.
@@ -192,6 +218,7 @@ def _main(
         disjoint=disjoint,
         device=device,
         n_workers=workers,
+        report=not no_report,
     )
     print(results)
 

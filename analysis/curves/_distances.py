@@ -1,8 +1,10 @@
 """How far a learner's curve lies from the participants'."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from analysis.curves._means import AGENT, PARTICIPANTS
 
@@ -16,12 +18,19 @@ def area_between(x: ArrayLike, first: ArrayLike, second: ArrayLike) -> float:
     1.0
     """
     gap = np.asarray(first, float) - np.asarray(second, float)
-    left, right = np.abs(gap[:-1]), np.abs(gap[1:])
+    return float(mean_gap(np.asarray(x, float), gap) * np.ptp(np.asarray(x, float)))
+
+
+def mean_gap(x: NDArray[Any], gaps: NDArray[Any]) -> NDArray[Any]:
+    """The area under |gaps| (..., n_points) over the span of `x`; for one point, its own gap."""
+    if len(x) == 1:
+        return np.asarray(np.abs(gaps[..., 0]))
+    left, right = np.abs(gaps[..., :-1]), np.abs(gaps[..., 1:])
     heights = (left + right) / 2
     # Where the curves cross, the trapezoid becomes two triangles.
-    cross = gap[:-1] * gap[1:] < 0
-    heights[cross] = (left**2 + right**2)[cross] / (4 * heights[cross])
-    return float(heights @ np.diff(np.asarray(x, float)))
+    cross = gaps[..., :-1] * gaps[..., 1:] < 0
+    np.divide(left**2 + right**2, 4 * heights, out=heights, where=cross)
+    return np.asarray(heights @ np.diff(x) / np.ptp(x))
 
 
 def distances(means: pd.DataFrame, over: str) -> pd.DataFrame:
@@ -36,6 +45,5 @@ def distances(means: pd.DataFrame, over: str) -> pd.DataFrame:
     for agent, points in paired.sort_values(over).groupby(AGENT, dropna=False):
         x, first, second = points[[over, "accuracy_x", "accuracy_y"]].to_numpy(float).T
         area = area_between(x, first, second) if len(x) > 1 else np.nan
-        gap = area / np.ptp(x) if len(x) > 1 else abs(first[0] - second[0])
-        rows.append((*agent, over, area, gap))
+        rows.append((*agent, over, area, float(mean_gap(x, first - second))))
     return pd.DataFrame(rows, columns=[*AGENT, "over", "area", "mean_gap"])

@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from analysis.curves._means import BIGRAM, PARTICIPANTS, YOKED
 from analysis.curves._networks import CELL
 from analysis.curves._results import GrammarResults
-from experiments._figures import save_figure
+from experiments._figures import SIMULATED, save_figure
 
 # The paper's blue and red, in shades that stay apart with colour blindness.
 COLOURS = {"ff": "#0072b2", "rnn": "#d55e00", PARTICIPANTS: "black", BIGRAM: "0.5"}
@@ -27,6 +27,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "font.size": 9,
     "pdf.fonttype": 42,
+    "text.parse_math": False,  # A grammar's name is the user's text.
 }
 
 
@@ -51,10 +52,10 @@ def plot_curves(results: GrammarResults) -> Figure:
         for agent, curve in curves.groupby("agent"):
             style = _style(str(agent), results)
             axes.errorbar(curve["trials"], curve["accuracy"], curve["sem"], elinewidth=0.8, **style)
-        _chance(axes)
+        chance_line(axes)
         if curves["trials"].nunique() <= 6:
             axes.set_xticks(curves["trials"].unique())
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def plot_lengths(results: GrammarResults) -> Figure:
@@ -62,9 +63,9 @@ def plot_lengths(results: GrammarResults) -> Figure:
     for axes, curves in _panels(figure, results, results.mean_lengths, "Letters", "Accuracy"):
         for agent, curve in curves.groupby("agent"):
             axes.plot(curve["length"], curve["accuracy"], **_style(str(agent), results))
-        _chance(axes)
+        chance_line(axes)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def plot_novelty(results: GrammarResults) -> Figure:
@@ -78,8 +79,8 @@ def plot_novelty(results: GrammarResults) -> Figure:
                 if len(curve):
                     style["label"] += f", {kind}"
                     axes.plot(curve, **style)
-        _chance(axes)
-    return _with_legend(figure)
+        chance_line(axes)
+    return with_legend(figure)
 
 
 def plot_distances(results: GrammarResults) -> Figure:
@@ -98,7 +99,7 @@ def plot_distances(results: GrammarResults) -> Figure:
                     label=style["label"],
                 )
         axes.set_xticks([0, 1], ["over trials", "over length"])
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def plot_maps(results: GrammarResults, budget: int) -> Figure:
@@ -129,7 +130,7 @@ def plot_maps(results: GrammarResults, budget: int) -> Figure:
     for axes in grid[-1]:
         axes.set_xlabel("Learning rate")
     figure.colorbar(image, ax=grid, label="Mean accuracy", extend="min", aspect=12 * n_rows)
-    return _with_legend(figure)
+    return with_legend(figure)
 
 
 def _figure(results: GrammarResults, title: str) -> Figure:
@@ -141,7 +142,7 @@ def _figure(results: GrammarResults, title: str) -> Figure:
     notes = [rules[rule] for rule in results.chosen["chosen_by"].unique()]
     if len(notes) > 1:
         notes = [f"{rules[PARTICIPANTS]}, or without participants on validation"]
-    figure.suptitle("\n".join([title, *notes, *["SIMULATED PARTICIPANTS"] * results.simulated]))
+    figure.suptitle("\n".join([title, *notes, *[SIMULATED] * results.simulated]))
     return figure
 
 
@@ -175,16 +176,16 @@ def _style(agent: str, results: GrammarResults) -> dict[str, Any]:
     return style | {"label": label, "linestyle": ":" if kind == BIGRAM else "-"}
 
 
-def _chance(axes: Axes) -> None:
-    axes.axhline(0.5, color="0.85", linewidth=0.8, zorder=0)
+def chance_line(axes: Axes, level: float = 0.5) -> None:
+    axes.axhline(level, color="0.85", linewidth=0.8, zorder=0)
 
 
-def _with_legend(figure: Figure) -> Figure:
+def with_legend(figure: Figure, n_columns: int = 0) -> Figure:
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    n_columns = 6 if figure.get_figwidth() > 9 else 3
+    n_columns = n_columns or (6 if figure.get_figwidth() > 9 else 3)
     figure.legend(
         entries.values(), entries, loc="outside lower center", ncols=n_columns, frameon=False
     )

@@ -35,16 +35,16 @@ def last_block_accuracy(cohort: Cohort) -> float:
     return float(accuracy.mean())
 
 
-def in_windows(trials: pd.DataFrame, checkpoints: Sequence[int]) -> pd.DataFrame:
+def in_windows(trials: pd.DataFrame, checkpoints: Sequence[int], n_trials: int) -> pd.DataFrame:
     """Label rows with the checkpoint whose window of 40 trials holds them.
 
-    A window is centred on its checkpoint, but ends no later than the last. Participants
+    A window is centred on its checkpoint, but ends no later than `n_trials`. Participants
     count in the windows that they reached the end of.
     """
     reached = trials.groupby("participant")["position"].transform("max")
     windows = []
     for checkpoint in checkpoints:
-        end = min(checkpoint + WINDOW // 2, checkpoints[-1])
+        end = min(checkpoint + WINDOW // 2, n_trials)
         inside = trials["position"].between(end - WINDOW + 1, end) & (reached >= end)
         windows.append(trials[inside].assign(trials=checkpoint))
     return pd.concat(windows, ignore_index=True)

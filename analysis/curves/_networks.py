@@ -5,11 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from analysis.curves._means import PARTICIPANTS
+from experiments._errors import InputError
 
 FAMILY = ["grammar", "architecture", "parameters"]
 CELL = [*FAMILY, "layers", "learning_rate"]
+REBUILD = "The fit_grammar.py command that made this run rebuilds it."
 
 
 def read_in_parts(path: Path) -> Iterator[pd.DataFrame]:
@@ -19,18 +22,27 @@ def read_in_parts(path: Path) -> Iterator[pd.DataFrame]:
     with pd.read_csv(
         path, dtype=text, keep_default_na=False, na_values=[""], chunksize=20_000
     ) as parts:
-        yield from parts
+        for part in parts:
+            numbers = part.drop(columns=[*text, "architecture"], errors="ignore")
+            if "grammar" not in part or not all(map(is_numeric_dtype, numbers.dtypes)):
+                raise InputError(f"{path} was changed, perhaps by a spreadsheet. {REBUILD}")
+            yield part
 
 
-def cell_means(curves: Path) -> pd.DataFrame:
-    """One row a cell: its mean over seeds at the end of training, and how many diverged."""
+def cell_means(curves: Path, until: Mapping[str, int] | None = None) -> pd.DataFrame:
+    """One row a cell: its mean over seeds, and how many diverged.
+
+    That is at the end of training, or for a grammar in `until` after that many trials.
+    """
     keys = [*CELL, "width", "n_parameters", "trials"]
     scores = ["validation_accuracy", "accuracy"]
     totals = pd.DataFrame()
     for part in read_in_parts(curves):
         sums = part.assign(n_seeds=1).groupby(keys)[[*scores, "diverged", "n_seeds"]].sum()
         totals = pd.concat([totals, sums]).groupby(level=keys).sum() if len(totals) else sums
-    cells = totals.reset_index().drop_duplicates(CELL, keep="last").reset_index(drop=True)
+    cells = totals.reset_index()
+    cells = cells[~(cells["trials"] > cells["grammar"].map(until or {}))]
+    cells = cells.drop_duplicates(CELL, keep="last").reset_index(drop=True)
     cells[scores] = cells[scores].div(cells["n_seeds"], axis=0)
     return cells.rename(columns={"diverged": "n_diverged"})
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from analysis.curves._means import BIGRAM, PARTICIPANTS
+from analysis.report import Report
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,6 +27,8 @@ class GrammarResults:
         From the participants to each other agent; empty without sessions.
     simulated : bool
         The participants are simulated.
+    report : Report or None
+        The comparison with the participants, if there are any.
     """
 
     folder: Path
@@ -36,6 +39,7 @@ class GrammarResults:
     mean_lengths: pd.DataFrame
     distances: pd.DataFrame
     simulated: bool
+    report: Report | None = None
 
     def __repr__(self) -> str:
         counts = self.cells[["n_seeds", "n_diverged"]].sum()
@@ -70,4 +74,4 @@ class GrammarResults:
             f"Tables:  {self.folder}",
             f"Figures: {self.folder / 'figures' / 'curves.png'}",
         ]
-        return "\n".join(lines)
+        return "\n".join([*lines, "", repr(self.report)] if self.report else lines)

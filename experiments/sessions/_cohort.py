@@ -44,14 +44,22 @@ def read_cohorts(path: Path, grammars: Sequence[Grammar], n_trials: int | None) 
 
     `n_trials` is by default each cohort's commonest count, among those over half its longest.
     """
-    trials = read_sessions(path)
     named = {grammar.name.lower(): grammar for grammar in grammars}
+    trials = read_wanted(path, [grammar.name for grammar in grammars])
+    return [
+        make_cohort(grammar_of(rows, named.get(str(name).lower())), rows, n_trials)
+        for name, rows in trials.groupby("grammar")
+    ]
+
+
+def read_wanted(path: Path, grammars: Sequence[str]) -> pd.DataFrame:
+    """The sessions of these grammars, or of all; either all real or all simulated."""
+    trials = read_sessions(path)
     found = list(trials["grammar"].unique())
-    wanted = [name for name in found if name.lower() in named or not named]
+    wanted = [name for name in found if name.lower() in map(str.lower, grammars) or not grammars]
     if not wanted:
         raise InputError(
-            f"{path} has no sessions of grammar {', '.join(g.name for g in grammars)}, "
-            f"only of {', '.join(found)}."
+            f"{path} has no sessions of grammar {', '.join(grammars)}, only of {', '.join(found)}."
         )
     if others := [name for name in found if name not in wanted]:
         warn(f"The sessions of grammar {', '.join(others)} were not asked for, and are left out.")
@@ -62,13 +70,15 @@ def read_cohorts(path: Path, grammars: Sequence[Grammar], n_trials: int | None) 
             f"{path} mixes simulated participants ({simulated}) with real ones ({real}). "
             "Keep them in separate folders."
         )
-    return [
-        _cohort(_grammar_of(rows, named.get(str(name).lower())), rows, n_trials)
-        for name, rows in trials.groupby("grammar")
-    ]
+    return trials
 
 
-def _grammar_of(trials: pd.DataFrame, grammar: Grammar | None) -> Grammar:
+def usual_count(counts: "pd.Series[int]") -> int:
+    """The commonest among those over half the largest: false starts say nothing of the design."""
+    return int(counts[counts > counts.max() / 2].mode().max())
+
+
+def grammar_of(trials: pd.DataFrame, grammar: Grammar | None) -> Grammar:
     """The grammar that was named, else the one in the sidecars, else the built-in one."""
     name = trials["grammar"].iloc[0]
     for file in map(Path, trials["file"].unique()):
@@ -81,7 +91,7 @@ def _grammar_of(trials: pd.DataFrame, grammar: Grammar | None) -> Grammar:
         if grammar and replace(stored, name=grammar.name, source=grammar.source) != grammar:
             raise InputError(
                 f"{sidecar_path(file)}: this session defines grammar {name} differently from "
-                "an earlier session, or from --grammar, which may be left out."
+                "an earlier session, from the run, or from --grammar, which may be left out."
             )
         grammar = grammar or stored
     if not grammar and not built_in_file(name):
@@ -92,7 +102,9 @@ def _grammar_of(trials: pd.DataFrame, grammar: Grammar | None) -> Grammar:
     return grammar or load_grammar(name)
 
 
-def _cohort(grammar: Grammar, sessions: pd.DataFrame, n_trials: int | None) -> Cohort:
+def make_cohort(
+    grammar: Grammar, sessions: pd.DataFrame, n_trials: int | None, need_strings: bool = True
+) -> Cohort:
     trials = sessions[sessions["phase"] == LEARNING_PHASE].copy()
     if trials.empty:
         raise InputError(
@@ -107,13 +119,12 @@ def _cohort(grammar: Grammar, sessions: pd.DataFrame, n_trials: int | None) -> C
         )
     trials["grammar"] = grammar.name
     trials["string"] = trials["string"].map(grammar._spell)
-    _check_strings(grammar, trials)
+    _check_strings(grammar, trials if need_strings else trials[trials["string"] != ""])
     trials["position"] = trials.groupby("participant").cumcount() + 1
     counts = (
         trials["participant"].value_counts().reindex(sessions["participant"].unique(), fill_value=0)
     )
-    # False starts, however many, say nothing about the design.
-    n_trials = n_trials or int(counts[counts > counts.max() / 2].mode().max())
+    n_trials = n_trials or usual_count(counts)
     if n_trials > counts.max():
         raise InputError(
             f"No participant of grammar {grammar.name} had {n_trials} learning trials; "

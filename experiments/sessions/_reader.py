@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from experiments._errors import InputError, warn
-from experiments._files import read_record, read_text
+from experiments._files import read_record, read_text, report_files
 from experiments._tables import NoHeaderError, read_table
 from experiments.grammars._definition import built_in_file
 from experiments.sessions._cells import parse_cells, parse_trial, to_frame
@@ -20,11 +20,16 @@ from experiments.sessions._format import (
     QUESTIONNAIRE_COLUMNS,
     QUESTIONNAIRE_MARK,
     person,
+    questionnaire_path,
     sidecar_path,
 )
 
 _TABLES = (".csv", ".tsv", ".txt")
 _COMPANIONS = (".json", ".md", ".toml")
+
+
+class NoAnswersError(InputError):
+    """No questionnaire was filled in."""
 
 
 def read_sessions(path: str | Path) -> pd.DataFrame:
@@ -72,7 +77,7 @@ def read_questionnaires(path: str | Path) -> pd.DataFrame:
     path = Path(path)
     found = [file for file in walk_files(path) if _is_answers(file)] if path.is_dir() else [path]
     if not (tables := [table for table in map(read_answers, found) if len(table)]):
-        raise InputError(f"{path}: found no questionnaire answers.")
+        raise NoAnswersError(f"{path}: found no questionnaire answers.")
     answers = pd.concat(tables, ignore_index=True)
     keys = answers[["grammar", "phase", "item", "question"]].assign(
         person=answers["participant"].map(person)
@@ -83,6 +88,14 @@ def read_questionnaires(path: str | Path) -> pd.DataFrame:
             f"{path}: the answers of participant {twice} are there twice. Keep one file."
         )
     return answers
+
+
+def questionnaires_beside(sessions: Path) -> pd.DataFrame:
+    """The answers that belong to a sessions folder, or to one session file."""
+    path = sessions if sessions.is_dir() else questionnaire_path(sessions)
+    if not path.exists():
+        raise NoAnswersError(f"{sessions} has no questionnaire file beside it.")
+    return read_questionnaires(path)
 
 
 def read_sidecar(session: Path) -> dict[str, Any]:
@@ -117,13 +130,14 @@ def walk_files(folder: Path) -> Iterator[Path]:
         raise InputError(f"{error.filename}: cannot be read: {error.strerror}.")
 
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        # Neither a run's own tables nor what macOS and Excel leave behind are sessions.
+        # A run's or a report's tables are no sessions, nor is what macOS and Excel leave behind.
         folders[:] = sorted(
             name
             for name in folders
             if not name.startswith(".") and not Path(parent, name, "run.json").exists()
         )
-        yield from (Path(parent, n) for n in sorted(names) if not n.startswith((".", "~$")))
+        others = sorted(set(names) - set(report_files(Path(parent))))
+        yield from (Path(parent, name) for name in others if not name.startswith((".", "~$")))
 
 
 def _is_answers(path: Path) -> bool:

@@ -13,13 +13,18 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from experiments._errors import InputError
-from experiments._files import SCRATCH_SUFFIX, read_record, replacing, versions, write_record
+from experiments._files import (
+    RUN_FORMAT_VERSION,
+    SCRATCH_SUFFIX,
+    read_record,
+    replacing,
+    versions,
+    write_record,
+)
 from experiments._tables import write_table
 from modeling.runs._devices import one_fast_thread
 from modeling.runs._progress import show_progress
 from modeling.runs._workers import run_jobs
-
-FORMAT_VERSION = 1
 
 
 class Unit(NamedTuple):
@@ -100,9 +105,9 @@ def open_run(
             first = {key: record[key] for key in here}
             if here not in [first, *record["resumed_with"]]:
                 record["resumed_with"].append(here)
-            write_record(path / "run.json", record, FORMAT_VERSION)
+            write_record(path / "run.json", record, RUN_FORMAT_VERSION)
         yield RunFolder(path, n_workers, progress)
-        write_record(path / "run.json", {**record, "status": "complete"}, FORMAT_VERSION)
+        write_record(path / "run.json", {**record, "status": "complete"}, RUN_FORMAT_VERSION)
 
 
 def _earlier_record(path: Path, settings: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -113,7 +118,7 @@ def _earlier_record(path: Path, settings: Mapping[str, Any]) -> dict[str, Any] |
         if found := [*path.glob("*.csv"), *path.glob("figures"), *path.glob("units")]:
             raise InputError(f"{path} holds {found[0].name} but no run.json. Use another --out.")
         return None
-    record = read_record(path / "run.json", FORMAT_VERSION)
+    record = read_record(path / "run.json", RUN_FORMAT_VERSION)
     earlier = record.get("settings")
     if not isinstance(earlier, dict) or {"status", "device", "versions", "resumed_with"} - {
         *record

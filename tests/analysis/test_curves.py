@@ -28,7 +28,7 @@ def test_one_shared_point_has_a_gap_but_no_area():
 
 def test_windows_are_the_papers():
     trials = pd.DataFrame({"participant": "a", "position": range(1, 481)})
-    spans = in_windows(trials, [100, 200, 300, 400, 480]).groupby("trials")["position"]
+    spans = in_windows(trials, [100, 200, 300, 400, 480], 480).groupby("trials")["position"]
     assert spans.min().tolist() == [81, 181, 281, 381, 441]
     assert spans.max().tolist() == [120, 220, 320, 420, 480]
 

@@ -1,0 +1,97 @@
+"""The report on participants, networks or both, as a command and as a function."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+if not __package__:  # Run by path: use this checkout, installed or not.
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from experiments._cli import run_script
+from experiments._errors import InputError
+
+if TYPE_CHECKING:
+    from analysis.report import Report
+
+__all__ = ["compare_curves"]
+
+
+def compare_curves(
+    out: str | Path,
+    *,
+    run: str | Path | None = None,
+    sessions: str | Path | None = None,
+    reports: str | Path | None = None,
+    grammars: Sequence[str] = (),
+    seed: int = 0,
+) -> "Report":
+    """Write report.html, with every table and figure beside it.
+
+    An analysis that the data cannot support is left out, and the report says why.
+
+    Parameters
+    ----------
+    out : the report's folder. An earlier report in it is replaced.
+    run : a folder of `fit_grammar`, made with or without these sessions
+    sessions : a folder of session files, or one file
+    reports : a table with ``participant`` and ``stated_rules`` (0 or 1), for the implicit subset
+    grammars : names; by default all
+    seed : of the splits, the bootstrap and model recovery
+
+    Raises
+    ------
+    InputError
+        For a file that cannot be read, a participant who is in two files, or a mix of real
+        and simulated participants. Nothing is written then.
+    """
+    if run is None and sessions is None:
+        raise InputError("Give --run, --sessions or both.")
+    if reports is not None and sessions is None:
+        raise InputError("--reports needs --sessions.")
+    if Path(out).is_file():
+        raise InputError(f"{out} is a file; --out must be a folder.")
+    # Imported late: they take seconds, which --help would pay.
+    import matplotlib as mpl
+
+    from analysis.curves._figures import STYLE
+    from analysis.report._write import write_report
+    from analysis.report.grammar._assemble import grammar_page
+
+    paths = {"run": run, "sessions": sessions, "reports": reports}
+    run, sessions, reports = (None if path is None else Path(path) for path in paths.values())
+    names = [grammars] if isinstance(grammars, str) else list(grammars)
+    given = {name: str(path) for name, path in paths.items() if path is not None}
+    with mpl.rc_context(STYLE):
+        page = grammar_page(run, sessions, reports, names, seed)
+        return write_report(page, Path(out), {**given, "grammars": names, "seed": seed})
+
+
+def _main(
+    out: Annotated[Path, Option(help="The report's folder.")],
+    run: Annotated[Path | None, Option(help="A folder of fit_grammar.py.")] = None,
+    sessions: Annotated[Path | None, Option(help="A folder of session files.")] = None,
+    reports: Annotated[
+        Path | None,
+        Option(help="Coded free reports: the columns participant and stated_rules (0 or 1)."),
+    ] = None,
+    grammar: Annotated[list[str] | None, Option(help="Only this grammar. Repeatable.")] = None,
+    seed: Annotated[int, Option(help="Of the splits, bootstrap and model recovery.")] = 0,
+) -> None:
+    """Report on participants, networks, or which network is closer to the participants.
+
+    \b
+    Example:
+      python analysis/compare_curves.py --run data/runs/lab --sessions data/sessions/lab --out lab
+    """
+    print(
+        compare_curves(
+            out, run=run, sessions=sessions, reports=reports, grammars=grammar or (), seed=seed
+        )
+    )
+
+
+if __name__ == "__main__":
+    run_script(_main)

@@ -1,0 +1,173 @@
+"""Which architecture is closer to people: cross-validation, a posterior and a noise ceiling."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from analysis.curves._distances import mean_gap
+
+Array = NDArray[Any]
+
+ARCHITECTURES = ("ff", "rnn")
+# Each half of the participants, and the seeds, need a spread to resample.
+MIN_PARTICIPANTS, MIN_SEEDS = 6, 3
+N_DRAWS = 4_000
+N_CV_SPLITS = 500
+N_SPLITS = 4  # In each draw.
+CERTAINTY = 0.975
+_DRAWS_AT_ONCE = 200
+
+
+@dataclass(frozen=True)
+class Search:
+    """Every network of one grammar and budget.
+
+    Attributes
+    ----------
+    points : (n_points,) trial counts
+    cells : the depth and rate of each architecture's cells
+    validation, test : (2, n_cells, n_seeds, n_points) accuracy, feedforward first
+    """
+
+    points: Array
+    cells: list[pd.DataFrame]
+    validation: Array
+    test: Array
+
+    @classmethod
+    def from_curves(cls, curves: pd.DataFrame) -> "Search":
+        keys = ["architecture", "layers", "learning_rate", "seed", "trials"]
+        curves = curves[curves["architecture"].isin(ARCHITECTURES)].sort_values(keys)
+        points = np.unique(curves["trials"])
+        shape = (2, -1, curves["seed"].nunique(), len(points))
+        cells = curves[keys[:3]].drop_duplicates()
+        return cls(
+            points,
+            [rows.reset_index(drop=True) for _, rows in cells.groupby("architecture")],
+            curves["validation_accuracy"].to_numpy(float).reshape(shape),
+            curves["accuracy"].to_numpy(float).reshape(shape),
+        )
+
+    @property
+    def n_seeds(self) -> int:
+        return int(self.test.shape[2])
+
+    def with_seeds(self, seeds: Array) -> "Search":
+        return replace(self, validation=self.validation[:, :, seeds], test=self.test[:, :, seeds])
+
+    def means(self, shares: Array) -> "Means":
+        """Cells' mean curves under each row of `shares` (n_draws, n_seeds)."""
+        validation, test = (np.tensordot(shares, s, (1, 2)) for s in (self.validation, self.test))
+        return Means(self.points, validation, test, (validation**2).sum(-1))
+
+    def plain_means(self) -> "Means":
+        return self.means(np.full((1, self.n_seeds), 1 / self.n_seeds))
+
+
+class Means(NamedTuple):
+    """`validation` and `test` are (n_draws, 2, n_cells, n_points); `norms` lacks the last axis."""
+
+    points: Array
+    validation: Array
+    test: Array
+    norms: Array
+
+    def choose(self, people: Array) -> Array:
+        """The cells (n_draws, 2, n_curves) whose validation curves are nearest by least squares.
+
+        `people` is (n_draws, n_curves, n_points).
+        """
+        products = people[:, None] @ self.validation.swapaxes(-1, -2)
+        return np.asarray((self.norms[:, :, None] - 2 * products).argmin(-1))
+
+    def distances(self, choosing: Array, held_out: Array) -> Array:
+        """Choose cells on some curves, and measure their test curves against the others."""
+        chosen = np.take_along_axis(self.test, self.choose(choosing)[..., None], axis=2)
+        return mean_gap(self.points, chosen - held_out[:, None])
+
+
+def split_in_halves(n_people: int, n_draws: int, n_splits: int, rng: np.random.Generator) -> Array:
+    """Shares (n_draws, 2 n_splits, n_people) for each half's mean; reversed, for the other's."""
+    first = rng.permuted(np.tile(np.arange(n_people) % 2, (n_draws, n_splits, 1)), axis=-1)
+    halves = np.concatenate([first, 1 - first[:, ::-1]], axis=1)
+    return np.asarray(halves / halves.sum(-1, keepdims=True))
+
+
+def held_out_distances(means: Means, halves: Array, people: Array) -> Array:
+    """Each architecture's distance (n_draws, 2), averaged over the halves."""
+    curves = halves @ people
+    return np.asarray(means.distances(curves, curves[:, ::-1]).mean(-1))
+
+
+def cross_validate(search: Search, people: Array, rng: np.random.Generator) -> Array:
+    """The two distances (2,) to people (n_people, n_points) who had no say in choosing cells."""
+    halves = split_in_halves(len(people), 1, N_CV_SPLITS, rng)
+    return np.asarray(held_out_distances(search.plain_means(), halves, people)[0])
+
+
+def posterior(
+    search: Search, people: Array, rng: np.random.Generator, n_draws: int = N_DRAWS
+) -> Array:
+    """Draws (n_draws,) of D_ff − D_rnn, by a Bayesian bootstrap over participants and seeds.
+
+    Cells are chosen anew in each draw, so the uncertainty of that choice is included.
+    Both architectures get a seed's weight, because they were given the same strings.
+    """
+    draws = []
+    for _ in range(n_draws // _DRAWS_AT_ONCE):
+        means, halves = draw_seeds(search, rng), draw_halves(len(people), rng)
+        draws.append(-np.diff(held_out_distances(means, halves, people))[:, 0])
+    return np.concatenate(draws)
+
+
+def draw_seeds(search: Search, rng: np.random.Generator) -> Means:
+    even = np.full((_DRAWS_AT_ONCE, 1, search.n_seeds), 1 / search.n_seeds)
+    return search.means(_bootstrap(even, rng)[:, 0])
+
+
+def draw_halves(n_people: int, rng: np.random.Generator) -> Array:
+    return _bootstrap(split_in_halves(n_people, _DRAWS_AT_ONCE, N_SPLITS, rng), rng)
+
+
+def _bootstrap(even: Array, rng: np.random.Generator) -> Array:
+    """Dirichlet shares in place of `even` ones (n_draws, n_means, n), widened for small samples.
+
+    A plain Bayesian bootstrap takes the sample's spread for the population's, and with four
+    seeds claims a difference far too often. Widened, a mean has the spread of Student's t.
+    """
+    n_draws, _, n = even.shape
+    shares = even * rng.exponential(size=(n_draws, 1, n))
+    shares /= shares.sum(-1, keepdims=True)
+    sizes = np.count_nonzero(even, axis=-1, keepdims=True)
+    widening = (sizes + 1) / (sizes - 1) * (n - 1) / rng.chisquare(n - 1, (n_draws, 1, 1))
+    return np.asarray(even + np.sqrt(widening) * (shares - even))
+
+
+def p_rnn_closer(differences: Array) -> float:
+    """Exact ties, as between two networks at chance, count half."""
+    return float((np.sign(differences.round(12)).mean() + 1) / 2)
+
+
+def closer(p_rnn: float) -> str:
+    """The architecture that the posterior favours beyond its 95% interval, or nothing."""
+    return "rnn" if p_rnn >= CERTAINTY else "ff" if p_rnn <= 1 - CERTAINTY else ""
+
+
+def noise_ceiling(search: Search, people: Array) -> pd.DataFrame:
+    """Each participant's distance from the others' mean, and from cells chosen on the others.
+
+    `everyone` is the distance from a mean that includes the participant, and is too small.
+    The true mean curve's lies between it and `others`.
+    """
+    others = (people.sum(0) - people) / (len(people) - 1)
+    networks = search.plain_means().distances(others[None], people[None])[0]
+    return pd.DataFrame(
+        {
+            "everyone": mean_gap(search.points, people.mean(0) - people),
+            "others": mean_gap(search.points, others - people),
+            **dict(zip(ARCHITECTURES, networks, strict=True)),
+        }
+    )

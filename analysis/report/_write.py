@@ -1,0 +1,105 @@
+"""A report's folder: the page, and each table and figure as a file of its own."""
+
+import hashlib
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from analysis.report._html import render
+from analysis.report._page import LeftOut, Page, Plot, Table
+from experiments._errors import InputError
+from experiments._figures import SIMULATED, save_figure
+from experiments._files import (
+    REPORT_FORMAT_VERSION,
+    REPORT_RECORD,
+    replacing,
+    report_files,
+    versions,
+    write_record,
+)
+from experiments._tables import write_table
+
+PAGE = "report.html"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Report:
+    """A written report. Prints as its answer and its path.
+
+    Attributes
+    ----------
+    tables, figures : by the name of their file
+    left_out : the reason for each analysis that the data could not support
+    """
+
+    path: Path
+    answer: str
+    findings: list[str]
+    tables: dict[str, pd.DataFrame]
+    figures: dict[str, Figure]
+    left_out: dict[str, str]
+    simulated: bool
+
+    def __repr__(self) -> str:
+        lines = [SIMULATED] * self.simulated + [textwrap.fill(self.answer, 100)]
+        for finding in self.findings:
+            lines.append(textwrap.fill(finding, 100, initial_indent="- ", subsequent_indent="  "))
+        return "\n".join([*lines, "", f"Report: {self.path}"])
+
+
+def write_report(page: Page, out: Path, settings: Mapping[str, Any]) -> Report:
+    """Replace the folder's earlier report, and no other file."""
+    items = [item for section in page.sections.values() for item in section]
+    tables = {f"{item.name}.csv": item for item in items if isinstance(item, Table)}
+    figures = {item.name: item.figure for item in items if isinstance(item, Plot)}
+    names = [PAGE, *tables, *(f"{name}.{end}" for name in figures for end in ("png", "pdf"))]
+    earlier = report_files(out)
+    if foreign := [name for name in names if name not in earlier and (out / name).exists()]:
+        raise InputError(f"{out / foreign[0]} is not from an earlier report. Use another --out.")
+    forms = {name: digest for name, digest in earlier.items() if digest and (out / name).exists()}
+    filled_in = {name: digest for name, digest in forms.items() if digest != _digest(out / name)}
+
+    def record(files: Mapping[str, str]) -> None:
+        used = versions("numpy", "pandas", "scipy", "pingouin")
+        facts = {**settings, "simulated": page.simulated, "versions": used, "files": files}
+        write_record(out / REPORT_RECORD, facts, REPORT_FORMAT_VERSION)
+
+    # Claimed first, so that an interrupted report can be written again. Its old files go at once,
+    # or they could be taken for the new results.
+    files = dict.fromkeys(names, "") | filled_in
+    record(earlier | files)
+    for path in list(out.iterdir()):
+        if path.name in earlier and path.name not in filled_in:
+            path.unlink()
+    for name, table in tables.items():
+        if name not in filled_in:
+            write_table(table.rows.assign(simulated=page.simulated), out / name, digits=8)
+            files[name] = _digest(out / name) if table.form else ""
+    record(files)
+    for name, figure in figures.items():
+        if page.simulated and SIMULATED not in figure.get_suptitle():
+            figure.suptitle(f"{figure.get_suptitle()}\n{SIMULATED}".strip())
+        save_figure(figure, out / f"{name}.png", dpi=200)
+        figure.set_layout_engine("none")  # Solving the layout again would double the time.
+        save_figure(figure, out / f"{name}.pdf")
+    images = {name: (out / f"{name}.png").read_bytes() for name in figures}
+    with replacing(out / PAGE) as scratch:
+        scratch.write_text(render(page, images), encoding="utf-8", newline="\n")
+    return Report(
+        out / PAGE,
+        page.answer,
+        list(page.findings),
+        {table.name: table.rows for table in tables.values()},
+        figures,
+        {item.analysis: item.reason for item in items if isinstance(item, LeftOut)},
+        page.simulated,
+    )
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

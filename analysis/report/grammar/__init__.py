@@ -1,0 +1,3 @@
+"""The sections of the report on a grammar study."""
+
+__all__: list[str] = []

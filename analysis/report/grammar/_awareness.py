@@ -1,0 +1,155 @@
+"""The section on what participants knew: the questionnaire, and the implicit subset."""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+from pathlib import Path
+
+import pandas as pd
+
+from analysis.bayes import bayes_ttest
+from analysis.curves._awareness import (
+    CODE,
+    MEASURES,
+    WHO,
+    coding_form,
+    of_participants,
+    questionnaire_scores,
+)
+from analysis.curves._comparison import compare
+from analysis.curves._figures import plot_curves
+from analysis.curves._people import Group
+from analysis.curves._quality import names
+from analysis.curves._run import Run
+from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, attempt, for_each
+from analysis.report.grammar._closeness import verdict_items, verdicts
+from analysis.report.grammar._paper import pairs_of_agents
+from analysis.report.grammar._participants import participants_table
+from analysis.report.grammar._plots import plot_dots
+from analysis.report.grammar._shared import as_row
+from experiments._errors import InputError
+from experiments.sessions._format import QUESTIONNAIRE_COLUMNS
+from experiments.sessions._reader import NoAnswersError, questionnaires_beside
+
+_SUBSET = "The implicit subset"
+
+
+def awareness_section(
+    sessions: Path,
+    groups: Mapping[str, Group],
+    codes: "pd.Series[bool] | None",
+    run: Run | None,
+    seed: int,
+) -> Iterator[Item]:
+    people = participants_table(groups)
+    answers = pd.DataFrame(columns=[*QUESTIONNAIRE_COLUMNS], dtype=str)
+    try:
+        answers = of_participants(questionnaires_beside(sessions), people)
+    except NoAnswersError:
+        yield LeftOut("Questionnaire", "The sessions have no questionnaire files.")
+    except InputError as error:
+        yield LeftOut("Questionnaire", str(error))
+    else:
+        yield from attempt("Questionnaire", _questionnaire(answers, people))
+    if codes is None:
+        yield LeftOut(
+            _SUBSET,
+            f"Nobody's free report is coded. In free_reports.csv, set {CODE} to 1 for those who "
+            "stated the rules and 0 for the others, and give that file to compare_curves.py "
+            "with --reports.",
+        )
+    else:
+        yield from attempt(_SUBSET, _subset(groups, people.assign(**{CODE: codes}), run, seed))
+    form = coding_form(answers, people).assign(**{CODE: codes})
+    yield Table("free_reports", "The free reports, for coding.", form, folded=True, form=True)
+
+
+def _questionnaire(answers: pd.DataFrame, people: pd.DataFrame) -> Iterator[Item]:
+    if not (answers["question"] != "report").any():
+        raise InputError("These participants were asked no scored question.")
+    scores = questionnaire_scores(answers)
+    status = people[WHO].merge(scores, "left")["finished"]
+    if len(lacking := people["participant"][status.ne(True).to_numpy()]):
+        yield f"Without a finished questionnaire, and not counted here: {names(lacking)}."
+    whole = scores[scores["finished"]]
+    tables = {
+        measure: whole.pivot(columns="grammar", values=measure).dropna(axis=1, how="all")
+        for measure in MEASURES
+        if whole[measure].notna().any()
+    }
+    caption = (
+        "Questionnaire scores by grammar: participants, and means with 95% intervals. Mark and "
+        "mend are the shares of wrong strings whose error was found, and corrected."
+    )
+    figure = plot_dots(
+        {m.capitalize(): t for m, t in tables.items()},
+        "Mean over questions",
+        None,
+        by_grammar=False,
+    )
+    yield Plot("questionnaire", caption, figure)
+    yield Table(
+        "questionnaire_means",
+        "The means.",
+        whole.groupby("grammar", as_index=False).agg(
+            participants=("participant", "size"), **{m: (m, "mean") for m in tables}
+        ),
+    )
+    pairs = {
+        f"{measure}, {a} and {b}": (measure, a, b)
+        for measure, table in tables.items()
+        for a, b in combinations(table.columns, 2)
+    }
+
+    def test(pair: tuple[str, str, str]) -> dict[str, object]:
+        measure, a, b = pair
+        result = bayes_ttest(tables[measure][a].dropna(), tables[measure][b].dropna())
+        return {"measure": measure, "first": a, "second": b, **as_row(result)}
+
+    tests, untested = for_each("Questionnaire, between grammars", pairs, test)
+    yield from untested
+    if tests:
+        caption = "Grammars compared: first minus second, uncorrected for the number of pairs."
+        yield Table("questionnaire_pairs", caption, pd.DataFrame(tests.values()))
+    yield Table("questionnaire", "Each participant's scores.", scores, folded=True)
+
+
+def _subset(
+    groups: Mapping[str, Group], people: pd.DataFrame, run: Run | None, seed: int
+) -> Iterator[Item]:
+    if len(uncoded := people["participant"][people[CODE].isna()]):
+        yield f"Not coded, and so in neither group: {names(uncoded)}."
+    rows, subsets = [], {}
+    for name, group in groups.items():
+        own = people[people["grammar"] == name].dropna(subset=CODE)
+        silent, stated = own[~own[CODE]], own[own[CODE]]
+        scores = silent["main_accuracy"].dropna(), stated["main_accuracy"].dropna()
+        row = {"grammar": name, "implicit": len(silent), "stated_rules": len(stated)}
+        row |= {"accuracy_implicit": scores[0].mean(), "accuracy_stated": scores[1].mean()}
+        tests = for_each("", {"": scores}, lambda pair: bayes_ttest(*pair))[0]
+        rows.append(row | (as_row(tests[""]) if tests else {}))
+        if len(scores[0]):
+            subsets[name] = Group(
+                group.sessions[group.sessions["participant"].isin(silent["participant"])]
+            )
+    caption = (
+        "Those who did not state the rules (implicit) against those who did. "
+        "A test takes two of each."
+    )
+    yield Table("implicit_accuracy", caption, pd.DataFrame(rows))
+    title = "The implicit subset against the networks"
+    if not run or not subsets:
+        yield LeftOut(title, "Nobody is coded 0." if run else "No run was given.")
+        return
+    comparison = compare(run, subsets)
+    yield from (LeftOut(f"{title} ({name})", why) for name, why in comparison.unmatched.items())
+    if comparison.cohorts:
+        found, untested = verdicts(comparison, seed, title)
+        yield "Below, cells are chosen again on the implicit subset alone."
+        yield Bullets([verdict.finding for verdict in found.values()])
+        yield from (*untested, *verdict_items("implicit_closeness", found))
+        yield Plot(
+            "implicit_curves",
+            "Learning curves of the implicit subset, and of the cells nearest to it.",
+            plot_curves(comparison.results),
+        )
+        yield from pairs_of_agents(comparison, "implicit_pairs", f"{_SUBSET}, pairs of agents")

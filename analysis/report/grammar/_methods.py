@@ -1,0 +1,127 @@
+"""The methods section: the settings that were used, and the sources of what was computed."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+
+from analysis.curves._closeness import N_CV_SPLITS, N_DRAWS
+from analysis.curves._comparison import Comparison
+from analysis.curves._figures import NAMES
+from analysis.curves._means import WINDOW
+from analysis.curves._people import Group
+from analysis.curves._recovery import N_STUDIES
+from analysis.report._page import Bullets, Heading, Item
+from analysis.report.grammar._shared import counted, listed
+from experiments._files import versions
+
+_REFERENCES = {
+    "Alamia et al., 2019": "Alamia, A., Gauducheau, V., Paisios, D., & VanRullen, R. (2019). Which "
+    "neural network architecture matches human behavior in artificial grammar learning? "
+    "arXiv:1902.04861.",
+    "Geirhos et al., 2020": "Geirhos, R., Meding, K., & Wichmann, F. A. (2020). Beyond accuracy: "
+    "Quantifying trial-by-trial behaviour of CNNs and humans by measuring error consistency. "
+    "Advances in Neural Information Processing Systems, 33.",
+    "Ly et al., 2016": "Ly, A., Verhagen, J., & Wagenmakers, E.-J. (2016). Harold Jeffreys's "
+    "default Bayes factor hypothesis tests: Explanation, extension, and application in "
+    "psychology. Journal of Mathematical Psychology, 72, 19–32.",
+    "Rouder et al., 2009": "Rouder, J. N., Speckman, P. L., Sun, D., Morey, R. D., & Iverson, G. "
+    "(2009). Bayesian t tests for accepting and rejecting the null hypothesis. Psychonomic "
+    "Bulletin & Review, 16, 225–237.",
+    "Rouder et al., 2012": "Rouder, J. N., Morey, R. D., Speckman, P. L., & Province, J. M. "
+    "(2012). Default Bayes factors for ANOVA designs. Journal of Mathematical Psychology, 56, "
+    "356–374.",
+    "Rubin, 1981": "Rubin, D. B. (1981). The Bayesian bootstrap. Annals of Statistics, 9, 130–134.",
+    "Vallat, 2018": "Vallat, R. (2018). Pingouin: Statistics in Python. Journal of Open Source "
+    "Software, 3(31), 1026.",
+    "Westfall et al., 1997": "Westfall, P. H., Johnson, W. O., & Utts, J. M. (1997). A Bayesian "
+    "perspective on the Bonferroni adjustment. Biometrika, 84, 419–427.",
+}
+# Each is stated only if the report has a table whose name matches.
+_ANALYSES = {
+    "accuracy": "Unanswered trials were not scored. d′ adds half an answer to each count.",
+    "rt_blocks": "A participant's RT is the median of their answered trials in a block.",
+    "curve_distances": f"Participants' curves are accuracy in {WINDOW}-trial windows centred on "
+    "the networks' test points, the last ending with the last trial. The distance between two "
+    "curves is the area between them, divided by their span.",
+    "closeness": "For the main comparison, each architecture's depth and rate were chosen by least "
+    "squares between its validation curve and the mean curve of a random half of the "
+    "participants; its test curve was then measured against the other half, and the reverse, "
+    f"over {N_CV_SPLITS} splits. The posterior repeats this in {N_DRAWS:,} Bayesian bootstrap "
+    "draws (Rubin, 1981) over participants and seeds, widened to the spread of Student's t. Each "
+    "grammar was judged on its own.",
+    "noise_ceiling": "The noise ceiling is each participant's distance from the others' mean.",
+    "recovery": f"In model recovery, {N_STUDIES} studies of each size drew their participants from "
+    "a random half of one cell's seeds, with binomial noise, and their networks from the other "
+    "half. That cell was the architecture's nearest to the participants or, without any, its "
+    "best on validation.",
+    "error_consistency": "Error consistency (Geirhos et al., 2020) is Cohen's κ between a "
+    "participant and networks given the same strings in the same order, with chance agreement "
+    f"taken within each class and {WINDOW}-trial window.",
+    ".*_models": "Bayesian ANOVAs have the default priors of Rouder et al., 2012, with width 0.5 "
+    "for fixed effects and 1 for subjects, who are in every model. Inclusion Bayes factors are "
+    "given over all models and over matched models; the text quotes the matched ones.",
+    "(.*_)?pairs": "Post-hoc odds are corrected as in Westfall et al., 1997.",
+    "accuracy|advantage": "Bayesian t-tests (Rouder et al., 2009) have a Cauchy prior of width "
+    "0.707. The intervals beside them are 95% confidence intervals.",
+    "complexity": "Correlations have a uniform prior (Ly et al., 2016).",
+}
+
+
+def methods_section(
+    groups: Mapping[str, Group], comparison: Comparison | None, tables: Collection[str], seed: int
+) -> Iterator[Item]:
+    sentences = [_participants(groups)] if groups else []
+    sentences += [_networks(comparison)] if comparison else []
+    sentences += [
+        text for name, text in _ANALYSES.items() if any(re.fullmatch(name, t) for t in tables)
+    ]
+    used = versions("pingouin", "scipy")
+    sentences.append(
+        f"The analysis used Rulecraft {used['rulecraft']} with seed {seed}, Pingouin "
+        f"{used['pingouin']} (Vallat, 2018) and SciPy {used['scipy']}."
+    )
+    text = " ".join(sentences)
+    yield text
+    yield (
+        "A Bayes factor (BF) above 1 favours the effect and one below 1 its absence; between 1/3 "
+        "and 3 it says little. The CSV files hold its natural logarithm."
+    )
+    yield Heading("References")
+    yield Bullets([reference for key, reference in _REFERENCES.items() if key in text])
+
+
+def _participants(groups: Mapping[str, Group]) -> str:
+    kind = "Simulated participants" if any(g.simulated for g in groups.values()) else "Participants"
+    parts = [
+        f"grammar {name} (n = {len(g.participants)}; {counted(g.n_trials, 'trial')} in "
+        f"{counted(g.main['block'][g.main['position'] <= g.n_trials].nunique(), 'block')})"
+        for name, g in groups.items()
+    ]
+    return f"{kind} classified strings of {listed(parts)}."
+
+
+def _networks(comparison: Comparison) -> str:
+    run = comparison.run
+    settings = run.settings
+    kinds = [
+        f"{NAMES.get(name, name)} ({counted(len(rates), 'learning rate')}, "
+        + " to ".join(dict.fromkeys([f"{rates[0]:g}", f"{rates[-1]:g}"]))
+        + (
+            f"; {settings['activation']} units, RMSprop)"
+            if name == "rnn"
+            else "; relu units, SGD with Nesterov momentum)"
+        )
+        for name, rates in settings["learning_rates"].items()
+    ]
+    counts = sorted({points[-1] for points in settings["checkpoints"].values()})
+    budgets = listed([f"{n:,}" for n in settings["parameters"]])
+    text = (
+        f"Following Alamia et al., 2019, {listed(kinds)} networks of {listed(settings['layers'])} "
+        f"layers and {budgets} parameters made one pass over {listed(counts)} strings in batches "
+        f"of 15, with {counted(settings['n_seeds'], 'seed')} each (run seed {settings['seed']}, "
+        f"PyTorch {run.versions.get('torch', 'unknown')}). Every {settings['curve_step']} strings "
+        "they answered 100 validation and 200 test strings, which "
+        f"{'did not' if settings['disjoint'] else 'could also'} occur in training."
+    )
+    return text + f" Statistics are for {run.budget:,} parameters unless stated." * (
+        len(settings["parameters"]) > 1
+    )

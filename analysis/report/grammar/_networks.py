@@ -1,0 +1,164 @@
+"""The section on the networks alone: the search, parameter budgets and grammar complexity."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from analysis.bayes import BayesTTest, bayes_ttest
+from analysis.bayes._wording import evidence
+from analysis.curves._comparison import Comparison
+from analysis.curves._complexity import METRICS, complexity_correlations, complexity_table
+from analysis.curves._figures import NAMES, plot_curves, plot_lengths, plot_maps, plot_novelty
+from analysis.curves._networks import CELL, choose_cells
+from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, attempt, for_each
+from analysis.report.grammar._closeness import verdicts
+from analysis.report.grammar._plots import plot_budgets, plot_complexity
+from analysis.report.grammar._shared import MAX_PANELS, as_row, counted, in_points, listed
+from experiments._errors import InputError
+
+
+@dataclass(frozen=True)
+class Networks:
+    comparison: Comparison
+    seed: int
+
+    @cached_property
+    def best(self) -> pd.DataFrame:
+        """Each budget's best cells on validation, whatever the participants did."""
+        return choose_cells(self.comparison.results.cells, {})
+
+    @cached_property
+    def leading(self) -> pd.DataFrame:
+        return self.best[self.best["parameters"] == self.comparison.run.budget]
+
+    @cached_property
+    def advantages(self) -> tuple[dict[str, BayesTTest], list[LeftOut]]:
+        """Recurrent minus feedforward test accuracy, paired by seed."""
+
+        def test(rows: pd.DataFrame) -> BayesTTest:
+            scores = rows.pivot(index="seed", columns="architecture", values="accuracy")
+            if min(scores.shape) < 2:
+                raise InputError("It takes both architectures and two seeds.")
+            return bayes_ttest(scores["rnn"], scores["ff"], paired=True)
+
+        final = self.comparison.run.curves.merge(self.leading[[*CELL, "trials"]])
+        return for_each(
+            "Recurrent against feedforward",
+            {str(g): rows for g, rows in final.groupby("grammar")},
+            test,
+        )
+
+    def headline(self) -> str:
+        tests = self.advantages[0]
+        if not tests:
+            return "The run is too small to compare the architectures."
+        sides = {
+            "Recurrent networks are more accurate": [g for g, t in tests.items() if t.low > 0],
+            "Feedforward networks are more accurate": [g for g, t in tests.items() if t.high < 0],
+            "Neither is clearly ahead": [g for g, t in tests.items() if t.low <= 0 <= t.high],
+        }
+        return " ".join(
+            f"{claim} on {len(names)} of {len(tests)} grammars."
+            if len(tests) > MAX_PANELS
+            else f"{claim} on grammar{'s' * (len(names) > 1)} {listed(names)}."
+            for claim, names in sides.items()
+            if names
+        )
+
+    def findings(self) -> Iterator[str]:
+        if self.leading["grammar"].nunique() > MAX_PANELS:
+            yield from for_each("", {"": self}, Networks._complexity_findings)[0].get("", [])
+            return
+        for grammar, cells in self.leading.groupby("grammar"):
+            scores = (
+                f"{NAMES[a]} {x:.1%}" for a, x in cells[["architecture", "accuracy"]].to_numpy()
+            )
+            text = (
+                f"Grammar {grammar}, after {cells['trials'].iloc[0]} strings: {', '.join(scores)}."
+            )
+            test = self.advantages[0].get(str(grammar))
+            yield f"{text} Recurrent minus feedforward is {in_points(test)}." if test else text
+
+    def section(self) -> Iterator[Item]:
+        cells = self.comparison.results.cells
+        yield (
+            f"The search has {counted(cells['n_seeds'].sum(), 'network')}, of which "
+            f"{cells['n_diverged'].sum():,} diverged and count as chance."
+        )
+        yield from attempt("The best cells", self._best())
+        yield from attempt("Figures of the search", self._figures())
+        yield from attempt("Parameter budgets", self._budgets())
+        yield from attempt("Grammar complexity", self._complexity())
+
+    def _best(self) -> Iterator[Item]:
+        tests, untested = self.advantages
+        yield from untested
+        if tests:
+            caption = (
+                "Test accuracy of the best cells: recurrent minus feedforward, paired by seed."
+            )
+            rows = pd.DataFrame({"grammar": name, **as_row(test)} for name, test in tests.items())
+            yield Table("advantage", caption, rows, folded=len(rows) > MAX_PANELS)
+        best = self.best.drop(columns=["chosen_by", "target"])
+        yield Table("best_cells", "The cells best on validation.", best, folded=True)
+        yield Table("search_cells", "Every cell.", self.comparison.results.cells, folded=True)
+
+    def _figures(self) -> Iterator[Item]:
+        results = self.comparison.results
+        if self.best["grammar"].nunique() > MAX_PANELS:
+            raise InputError(f"The run has over {MAX_PANELS} grammars. Name some with --grammar.")
+        if not self.comparison.cohorts:
+            yield Plot(
+                "learning_curves", "Learning curves of the best cells.", plot_curves(results)
+            )
+            yield Table("learning_curves", "The means.", results.mean_curves, folded=True)
+            yield Plot("string_lengths", "Their accuracy by string length.", plot_lengths(results))
+        for budget in self.comparison.run.settings["parameters"]:
+            caption = f"Depth × learning rate at {budget:,} parameters: means over seeds."
+            yield Plot(f"maps_{budget}", caption, plot_maps(results, budget))
+        caption = "The chosen cells on test strings that did and did not occur in training."
+        yield Plot("seen_and_novel", caption, plot_novelty(results))
+
+    def _budgets(self) -> Iterator[Item]:
+        budgets = self.comparison.run.settings["parameters"]
+        if len(budgets) < 2:
+            raise InputError(
+                "The run has one budget. fit_grammar.py --parameters all has the paper's four."
+            )
+        if len(tables := {str(g): rows for g, rows in self.best.groupby("grammar")}) <= MAX_PANELS:
+            yield Plot(
+                "budgets", "The cells best on validation, at each budget.", plot_budgets(tables)
+            )
+        rows = [
+            {"parameters": budget, **verdict.row()}
+            for budget in budgets
+            for verdict in verdicts(self.comparison, self.seed, "", budget)[0].values()
+        ]
+        if rows:
+            yield Table("budgets", "Which network is closer, at each budget.", pd.DataFrame(rows))
+
+    @cached_property
+    def _metrics(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        table = complexity_table(self.comparison.run.grammars, self.leading)
+        return table, complexity_correlations(table)
+
+    def _complexity_findings(self) -> list[str]:
+        correlations = self._metrics[1]
+        wanted = (correlations["score"] == "advantage") & correlations["metric"].isin(METRICS)
+        return [
+            f"The recurrent advantage against {row['metric']}, over {row['n']} grammars: r = "
+            f"{row['r']:z.2f} (95% interval {row['low']:z.2f} to {row['high']:z.2f}); "
+            f"{evidence(row['log_bf_negative'], 'a negative correlation')}."
+            for row in correlations[wanted].to_dict("records")
+        ]
+
+    def _complexity(self) -> Iterator[Item]:
+        table, correlations = self._metrics
+        yield Bullets(self._complexity_findings())
+        caption = "The recurrent networks' advantage on each grammar, against its complexity."
+        yield Plot("complexity", caption, plot_complexity(table, correlations))
+        caption = "Pearson's r over grammars. BF is two-sided; BF negative is the paper's test."
+        yield Table("complexity_correlations", caption, correlations)
+        yield Table("complexity", "Each grammar.", table, folded=True)

@@ -1,0 +1,120 @@
+"""The section that compares participants and networks as Alamia et al. did."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pandas as pd
+
+from analysis.bayes import BayesAnova, bayes_anova
+from analysis.bayes._wording import evidence
+from analysis.curves._comparison import Comparison
+from analysis.curves._figures import plot_curves, plot_distances, plot_lengths
+from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, attempt, for_each
+from analysis.report.grammar._shared import anova_tables, post_hoc
+from experiments._errors import InputError
+
+
+def paper_section(comparison: Comparison) -> Iterator[Item]:
+    results = comparison.results
+    yield (
+        "Here each architecture's cell is the one whose final test accuracy is nearest the "
+        "participants' last block. It is then compared with those same participants, so the "
+        "curves end close together by construction. Seeds are treated as subjects."
+    )
+    chosen = results.chosen.drop(columns=["validation_accuracy", "n_parameters", "n_seeds"])
+    yield Table(
+        "selected_cells", "The chosen cells. The target is the participants' last block.", chosen
+    )
+    caption = "Learning curves. Yoked networks got each participant's own strings."
+    yield Plot("learning_curves", caption, plot_curves(results))
+    yield Table("learning_curves", "The means.", results.mean_curves, folded=True)
+    yield from attempt("Trial × agent × grammar", _three_way(comparison))
+    yield from attempt("Pairs of agents", pairs_of_agents(comparison, "pairs", "Pairs of agents"))
+    yield from attempt("String length", _by_length(comparison))
+    yield from attempt("Distances", _distances(comparison))
+
+
+def _mixed(rows: pd.DataFrame, within: str, between: tuple[str, ...] = ("agent",)) -> BayesAnova:
+    if rows.groupby(["grammar", "agent"])["member"].nunique().min() < 2:
+        raise InputError("It takes at least two participants and two seeds.")
+    if rows[within].nunique() < 2:
+        raise InputError(f"The curves have only one point over {within}.")
+    rows = rows.assign(subject=rows.groupby(["grammar", "agent", "member"]).ngroup())
+    return bayes_anova(rows, "accuracy", between=between, within=within, subject="subject")
+
+
+def _by_grammar(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    return {str(name): rows for name, rows in table.groupby("grammar")}
+
+
+def _three_way(comparison: Comparison) -> Iterator[Item]:
+    curves = comparison.curves
+    if len(comparison.cohorts) < 2:
+        raise InputError("It takes two grammars. Trial × agent is under pairs of agents.")
+    shared = curves.groupby("trials")["grammar"].transform("nunique") == len(comparison.cohorts)
+    if not shared.any():
+        raise InputError("The grammars' curves have no point in common.")
+    if not shared.all():
+        yield "Only the points that every grammar's curve has are used."
+    fit = _mixed(curves[shared], "trials", ("agent", "grammar"))
+    yield from anova_tables("three_way", "Accuracy of participants and networks", {"": fit})
+
+
+def pairs_of_agents(comparison: Comparison, name: str, title: str) -> Iterator[Item]:
+    tables = _by_grammar(comparison.curves)
+    fits, untested = for_each(title, tables, partial(_mixed, within="trials"))
+    yield from untested
+    if not fits:
+        return
+    pairs = post_hoc(fits, "agent")
+    for index, grammar, *agents in pairs[["grammar", "first", "second"]].itertuples():
+        rows = tables[grammar][tables[grammar]["agent"].isin(agents)]
+        for fit in for_each("", {"": rows}, partial(_mixed, within="trials"))[0].values():
+            pairs.loc[index, "log_bf_shape"] = fit.inclusion["log_bf_matched"].iloc[-1]
+    caption = (
+        "First minus second, averaged over the curve. Posterior odds allow for the number of "
+        "pairs. BF shape is for the pair's agent × trials interaction, over matched models."
+    )
+    yield Table(name, caption, pairs)
+    yield from anova_tables(f"{name}_anova", "Agent × trials in each grammar", fits, folded=True)
+
+
+def _by_length(comparison: Comparison) -> Iterator[Item]:
+    table = comparison.lengths
+    if lacking := sorted(set(comparison.cohorts) - set(table["grammar"])):
+        yield LeftOut(
+            f"String length ({', '.join(lacking)})",
+            "The sessions have no strings, or the networks had more trials than the participants.",
+        )
+    if table.empty:
+        return
+    # A length that few members met would be a nearly empty cell.
+    counts = table.groupby(["grammar", "length", "agent"]).size().unstack(fill_value=0)
+    usual = (2 * counts >= counts.groupby("grammar").transform("max")).all(axis=1)
+    common = table.merge(usual[usual].index.to_frame(index=False))
+    fits, untested = for_each(
+        "String length, ANOVA", _by_grammar(common), partial(_mixed, within="length")
+    )
+    lines = []
+    for name, fit in fits.items():
+        log_bf = fit.inclusion.set_index("term")["log_bf_matched"]
+        lines.append(
+            f"Grammar {name}: {evidence(log_bf['length'], 'an effect of length')}; "
+            f"{evidence(log_bf['agent:length'], 'its differing between agents')}."
+        )
+    yield Bullets(lines)
+    caption = "Accuracy by string length. The longest strings are rare, and their points noisy."
+    yield Plot("string_lengths", caption, plot_lengths(comparison.results))
+    yield Table("string_lengths", "The means.", comparison.results.mean_lengths, folded=True)
+    yield from untested
+    what = "Agent × length, over the lengths that at least half of each agent's members met"
+    yield from anova_tables("string_lengths", what, fits, folded=True)
+
+
+def _distances(comparison: Comparison) -> Iterator[Item]:
+    caption = (
+        "The area between the participants' curve and each other, divided by its span. These are "
+        "not cross-validated and carry no uncertainty."
+    )
+    yield Plot("curve_distances", caption, plot_distances(comparison.results))
+    yield Table("curve_distances", "The areas.", comparison.results.distances, folded=True)

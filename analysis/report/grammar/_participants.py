@@ -1,0 +1,178 @@
+"""The sections on the participants alone: data quality, accuracy, blocks and control phases."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+import pandas as pd
+
+from analysis.bayes import BayesAnova, bayes_anova, bayes_ttest
+from analysis.bayes._wording import evidence
+from analysis.curves._people import LAST_BLOCK, Group
+from analysis.report._page import Bullets, Item, Plot, Table, attempt, for_each, stacked
+from analysis.report.grammar._plots import plot_accuracy, plot_blocks, plot_dots
+from analysis.report.grammar._shared import anova_tables, counted, post_hoc
+from experiments._errors import InputError
+from experiments.sessions._schedule import CONTROL_PHASES
+
+
+def participants_table(groups: Mapping[str, Group]) -> pd.DataFrame:
+    return pd.concat((group.participants for group in groups.values()), ignore_index=True)
+
+
+def quality_section(groups: Mapping[str, Group], notes: Sequence[str]) -> Iterator[Item]:
+    table = participants_table(groups)
+    yield (
+        f"{counted(len(table), 'participant')} and {counted(table['trials'].sum(), 'trial')} "
+        "were read. Nobody was excluded for their performance."
+    )
+    yield (
+        Bullets(notes)
+        if notes
+        else "No session is unfinished, no response is missing, and nobody appears twice."
+    )
+    yield Table(
+        "participants",
+        "Each participant. Accuracy is over the answered trials of the whole session; the last "
+        "four columns are for the main phase.",
+        table,
+        folded=True,
+    )
+
+
+def participants_section(groups: Mapping[str, Group]) -> Iterator[Item]:
+    yield from attempt("Overall accuracy", _overall(groups))
+    yield from attempt("Accuracy by block", _by_block(groups, "accuracy", "Accuracy by block"))
+    yield from attempt("RT by block", _by_block(groups, "rt", "RT by block"))
+    yield from attempt("Explicit and memory blocks", _controls(groups))
+
+
+def accuracy_finding(name: str, group: Group) -> str:
+    row = _accuracy(group)
+    who = f"Grammar {name}, {counted(len(group.participants), 'participant')}"
+    if not row["answered"]:
+        return f"{who}: no trial was answered."
+    text = (
+        f"{who}: {row['pooled_accuracy']:.2%} of {row['answered']:,} answered trials were correct."
+    )
+    if "low" in row:
+        text += (
+            f" The mean participant scored {row['mean_accuracy']:.1%} "
+            f"(95% interval {row['low']:.1%} to {row['high']:.1%})."
+        )
+    if "log_bf" in row:
+        return f"{text} There is {evidence(row['log_bf'], 'accuracy above chance')}."
+    return f"{text} The participants are too few, or too alike, for a test against chance."
+
+
+def above_chance(group: Group) -> float:
+    """The log Bayes factor; 0 if there can be no test."""
+    return _accuracy(group).get("log_bf", 0.0)
+
+
+def _accuracy(group: Group) -> dict[str, float]:
+    people, correct = group.participants, group.main["correct"].astype(float)
+    row = {
+        "participants": people["main_accuracy"].count(),
+        "answered": correct.count(),
+        "pooled_accuracy": correct.mean(),
+        "mean_accuracy": people["main_accuracy"].mean(),
+    }
+    scores = {name: people[name].dropna() for name in ("main_accuracy", "balanced_accuracy")}
+    tests = for_each("", scores, partial(bayes_ttest, y=0.5, alternative="greater"))[0]
+    if test := tests.get("main_accuracy"):
+        row |= {"low": max(test.low + 0.5, 0), "high": min(test.high + 0.5, 1)}
+    row |= {"d_prime": people["d_prime"].mean()}
+    if test := tests.get("balanced_accuracy"):
+        row |= {"log_bf": test.log_bf}
+    return row
+
+
+def _overall(groups: Mapping[str, Group]) -> Iterator[Item]:
+    rows = [{"grammar": name, "phase": g.phase, **_accuracy(g)} for name, g in groups.items()]
+    tables = {name: g.participants for name, g in groups.items() if g.main["correct"].count()}
+    if not tables:
+        raise InputError("No trial was answered.")
+    yield Plot(
+        "accuracy",
+        "Participants' accuracy in the main phase. The dotted line is chance.",
+        plot_accuracy(tables),
+    )
+    yield Table(
+        "accuracy",
+        "Accuracy over all answered trials (pooled), and its mean over participants with a 95% "
+        "interval. The Bayes factor is for balanced accuracy above 50%, which no bias can raise.",
+        pd.DataFrame(rows),
+    )
+
+
+def _block_scores(group: Group, measure: str) -> pd.DataFrame:
+    table = group.blocks.dropna(subset=measure)
+    if table.empty:
+        raise InputError(
+            "The sessions have no RTs." if measure == "rt" else "No block has an answer."
+        )
+    if table["block"].nunique() < 2:
+        raise InputError(
+            "The main phase is a single block. If its rows are in the order of the trials, "
+            "import_sessions.py --block-size can divide it."
+        )
+    return table
+
+
+def _repeated(table: pd.DataFrame, measure: str, factor: str) -> BayesAnova:
+    if table["participant"].nunique() < 2:
+        raise InputError("A test takes at least two participants.")
+    return bayes_anova(table, measure, within=factor, subject="participant")
+
+
+def _by_block(groups: Mapping[str, Group], measure: str, title: str) -> Iterator[Item]:
+    tables, lacking = for_each(title, groups, partial(_block_scores, measure=measure))
+    fits, untested = for_each(
+        f"{title}, ANOVA", tables, partial(_repeated, measure=measure, factor="block")
+    )
+    yield from (*lacking, *untested)
+    if not tables:
+        return
+    means = {
+        name: t.groupby("block")[measure].agg(["mean", "sem", "count"])
+        for name, t in tables.items()
+    }
+    form = "{:.1%}".format if measure == "accuracy" else "{:.2f} s".format
+    yield Bullets(
+        [
+            f"Grammar {name}: {form(means[name]['mean'].iloc[0])} in the first block and "
+            f"{form(means[name]['mean'].iloc[-1])} in the last; "
+            f"{evidence(fit.inclusion['log_bf_matched'].item(), 'a difference between blocks')}."
+            for name, fit in fits.items()
+        ]
+    )
+    caption = f"{title}: means and standard errors over participants, who are grey if under 60."
+    yield Plot(f"{measure}_blocks", caption, plot_blocks(tables, measure))
+    rows = stacked({name: table.reset_index() for name, table in means.items()})
+    yield Table(f"{measure}_blocks", "The means.", rows, folded=True)
+    yield from anova_tables(f"{measure}_blocks", title, fits, folded=True)
+
+
+def _controls(groups: Mapping[str, Group]) -> Iterator[Item]:
+    title = "Explicit and memory blocks"
+    tables, lacking = for_each(title, groups, Group.controls)
+    fits, untested = for_each(
+        f"{title}, ANOVA", tables, partial(_repeated, measure="accuracy", factor="condition")
+    )
+    yield from (*lacking, *untested)
+    if tables:
+        wide = {
+            name: table.pivot(index="participant", columns="condition", values="accuracy").filter(
+                [LAST_BLOCK, *CONTROL_PHASES]
+            )
+            for name, table in tables.items()
+        }
+        caption = (
+            "Accuracy in the last implicit block, with the rules in view, and from memory: "
+            "participants, and their means with 95% intervals."
+        )
+        yield Plot("controls", caption, plot_dots(wide, "Accuracy", 0.5))
+    if fits:
+        caption = "First minus second, with 95% intervals. Odds allow for the number of pairs."
+        yield Table("controls_pairs", caption, post_hoc(fits, "condition"))
+        yield from anova_tables("controls", "The three conditions", fits, folded=True)

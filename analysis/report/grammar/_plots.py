@@ -1,0 +1,164 @@
+"""The report's own figures. Those that a run also has are in analysis.curves."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import ceil
+from textwrap import fill
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullLocator
+from scipy import stats
+
+from analysis.curves._closeness import ARCHITECTURES, Array
+from analysis.curves._complexity import METRICS
+from analysis.curves._figures import COLOURS, MARKERS, NAMES, chance_line, with_legend
+from analysis.curves._recovery import POWER
+
+_MAX_LINES = 60
+
+
+def _panels(
+    tables: Mapping[str, pd.DataFrame], xlabel: str, ylabel: str, sharey: bool = True
+) -> tuple[Figure, Iterator[tuple[Axes, pd.DataFrame]]]:
+    n_columns = min(len(tables), 4)
+    n_rows = ceil(len(tables) / n_columns)
+    figure = Figure((max(2.5 * n_columns, 4.2), 0.7 + 2.4 * n_rows), layout="constrained")
+    for index, name in enumerate(tables):
+        shared = figure.axes[0] if index and sharey else None
+        axes = figure.add_subplot(n_rows, n_columns, index + 1, sharey=shared, xlabel=xlabel)
+        axes.set_title(fill(f"Grammar {name}" if sharey else name, 24))
+        axes.set_ylabel("" if sharey and index % n_columns else ylabel)
+    return figure, zip(figure.axes, tables.values(), strict=True)
+
+
+def _strip(axes: Axes, position: float, values: "pd.Series[float]", colour: str) -> None:
+    """Each value as a dot, and beside them their mean with its 95% interval."""
+    values = values.dropna()
+    jitter = np.random.default_rng(0).uniform(-0.22, 0.06, len(values))
+    axes.plot(position + jitter, values, ".", color=colour, alpha=0.35, ms=5, mew=0)
+    if len(values) > 1:
+        margin = values.std() / len(values) ** 0.5 * stats.t.ppf(0.975, len(values) - 1)
+        axes.errorbar(position + 0.2, values.mean(), margin, fmt="o", color=colour, ms=4, lw=1.2)
+
+
+def plot_dots(
+    tables: Mapping[str, pd.DataFrame], ylabel: str, line: float | None, by_grammar: bool = True
+) -> Figure:
+    """A panel for each table, and in it a strip of dots for each column."""
+    figure, panels = _panels(tables, "", ylabel, by_grammar)
+    for axes, table in panels:
+        for position, (name, values) in enumerate(table.items()):
+            _strip(axes, position, values, COLOURS.get(str(name), "black"))
+        labels = [fill(NAMES.get(name, name), 12) for name in table.columns]
+        axes.set_xticks(range(len(labels)), labels, fontsize=8)
+        axes.set_xlim(-0.6, len(labels) - 0.4)
+        if line is not None:
+            chance_line(axes, line)
+    return figure
+
+
+def plot_accuracy(tables: Mapping[str, pd.DataFrame]) -> Figure:
+    figure, panels = _panels(tables, "Accuracy", "Participants")
+    for axes, table in panels:
+        # Edges lie between the scores that blocks of 20, 40 or 60 trials can give.
+        edges = np.arange(-1, 21) / 20 + 0.026
+        axes.hist(table["main_accuracy"].dropna(), edges.tolist(), color="0.45", rwidth=0.92)
+        axes.axvline(0.5, color="black", linestyle=":", linewidth=1)
+        axes.set_xlim(min(table["main_accuracy"].min() - 0.08, 0.3), 1.03)
+        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    return figure
+
+
+def plot_blocks(tables: Mapping[str, pd.DataFrame], measure: str) -> Figure:
+    label = "Accuracy" if measure == "accuracy" else "Median RT (s)"
+    figure, panels = _panels(tables, "Block", label)
+    for axes, table in panels:
+        wide = table.pivot(index="block", columns="participant", values=measure)
+        if wide.shape[1] <= _MAX_LINES:
+            axes.plot(wide, color="0.8", linewidth=0.6)
+        axes.errorbar(
+            wide.index, wide.mean(axis=1), wide.sem(axis=1), fmt="o-", color="black", ms=4, zorder=3
+        )
+        axes.xaxis.set_major_locator(MaxNLocator(9, integer=True))
+        if measure == "accuracy":
+            chance_line(axes)
+    return figure
+
+
+def plot_posterior(draws: Mapping[str, Array]) -> Figure:
+    tables = {name: pd.DataFrame({"points": 100 * values}) for name, values in draws.items()}
+    figure, panels = _panels(tables, "Feedforward − recurrent\ndistance (points)", "Share of draws")
+    reach = max(np.quantile(np.abs(table), 0.99) for table in tables.values()) or 1
+    edges = np.linspace(-1.1 * reach, 1.1 * reach, 61)
+    for axes, table in panels:
+        points = table["points"]
+        for name, side in zip(
+            ARCHITECTURES, (points[points < 0], points[points >= 0]), strict=True
+        ):
+            shares = np.histogram(side, edges)[0] / len(points)
+            axes.stairs(
+                shares, edges, fill=True, color=COLOURS[name], label=f"{NAMES[name]} closer"
+            )
+        axes.plot(
+            points.quantile([0.025, 0.975]),
+            [0, 0],
+            "|-k",
+            clip_on=False,
+            label="95% interval",
+            zorder=4,
+        )
+        axes.set_xlim(edges[0], edges[-1])
+    return with_legend(figure)
+
+
+def plot_recovery(tables: Mapping[str, pd.DataFrame]) -> Figure:
+    figure, panels = _panels(tables, "Participants", "Share of simulated studies")
+    for axes, table in panels:
+        for truth, rows in table.groupby("truth"):
+            style = {"color": COLOURS[str(truth)], "marker": MARKERS[str(truth)], "ms": 4}
+            name, x = NAMES[str(truth)], rows["n_participants"]
+            axes.plot(x, rows["wins"], "--", mfc="white", label=f"{name}: closer", **style)  # type: ignore[arg-type]
+            axes.plot(x, rows["right"], label=f"{name}: clear verdict", **style)  # type: ignore[arg-type]
+        chance_line(axes, POWER)
+        axes.set(xscale="log", ylim=(-0.04, 1.04))
+        ticks = [n for n in (15, 60, 240, 1000) if n <= x.max()]
+        axes.set_xticks(ticks, map(str, ticks))
+        axes.xaxis.set_minor_locator(NullLocator())
+    return with_legend(figure, n_columns=4 if len(tables) > 2 else 2)
+
+
+def plot_budgets(tables: Mapping[str, pd.DataFrame]) -> Figure:
+    figure, panels = _panels(tables, "Parameters", "Test accuracy of the best cell")
+    for axes, table in panels:
+        for name, rows in table.groupby("architecture"):
+            axes.plot(
+                rows["parameters"],
+                rows["accuracy"],
+                marker=MARKERS[str(name)],
+                color=COLOURS[str(name)],
+                label=NAMES[str(name)],
+            )
+        axes.set_xscale("log")
+        budgets: Sequence[int] = sorted(set(table["parameters"]))
+        axes.set_xticks(budgets, [f"{n:,}" for n in budgets], fontsize=8)
+        axes.xaxis.set_minor_locator(NullLocator())
+    return with_legend(figure)
+
+
+def plot_complexity(table: pd.DataFrame, correlations: pd.DataFrame) -> Figure:
+    figure = Figure((10, 2.7), layout="constrained")
+    r = correlations[correlations["score"] == "advantage"].set_index("metric")["r"]
+    for axes, metric in zip(figure.subplots(1, len(METRICS), sharey=True), METRICS, strict=True):
+        x = table[metric]
+        axes.plot(x, table["advantage"], "o", color="0.25", alpha=0.6, ms=4, mew=0)
+        if metric in r:
+            ends = [x.min(), x.max()]
+            axes.plot(ends, np.polyval(np.polyfit(x, table["advantage"], 1), ends), color="black")
+            axes.set_title(f"r = {r[metric]:z.2f}".replace("-", "−"))
+        axes.set_xlabel(metric.capitalize().replace("Shortest", "Shortest string"))
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        chance_line(axes, 0)
+    figure.axes[0].set_ylabel("Recurrent − feedforward accuracy")
+    return figure
