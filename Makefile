@@ -3,18 +3,23 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
 	$$p -c 'import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])' 2>/dev/null \
 	&& echo $$p && break; done)
 BIN := .venv/bin
-# For PsychoPy's window, keyboard and dialog, and for the tests that drive them.
+# For PsychoPy's window, keyboard and dialog, and for the tests of those and of reports.
 DEBIAN_PACKAGES := libgl1 libglu1-mesa libgl1-mesa-dri libfontconfig1 fonts-dejavu-core \
 	libasound2 libjack-jackd2-0 libegl1 libdbus-1-3 libglib2.0-0 libxcb-cursor0 libxcb-icccm4 \
-	libxcb-keysyms1 libxcb-shape0 libxkbcommon-x11-0 xvfb xdotool x11-xkb-utils
+	libxcb-keysyms1 libxcb-shape0 libxkbcommon-x11-0 xvfb xdotool x11-xkb-utils chromium
 
-.PHONY: demo test lint install system-packages
+.PHONY: demo notebooks test lint install system-packages
 
 demo: .venv/has-modeling
 	$(BIN)/python experiments/simulate_sessions.py --grammar A --grammar B --grammar CF --grammar CS \
 		--n 15 --seed 1 --out data/sessions/demo
 	$(BIN)/python modeling/fit_grammar.py --sessions data/sessions/demo \
-		--learning-rates 10 --seeds 4 --out data/runs/demo
+		--layers 2 --layers 3 --learning-rates 10 --seeds 8 --out data/runs/simulated
+
+# Jupyter works on .ipynb twins, which git ignores; saving one updates its text.
+notebooks: .venv/has-modeling .venv/has-notebooks
+	$(BIN)/jupytext --sync analysis/notebooks/*.md
+	$(BIN)/jupyter lab analysis/notebooks
 
 test: install
 	$(BIN)/python -m pytest
@@ -25,7 +30,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install: .venv/has-modeling .venv/has-lab .venv/has-dev
+install: .venv/has-modeling .venv/has-lab .venv/has-notebooks .venv/has-dev
 
 system-packages:
 	apt-get update

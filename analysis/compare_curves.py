@@ -55,6 +55,7 @@ def compare_curves(
         raise InputError(f"{out} is a file; --out must be a folder.")
     # Imported late: they take seconds, which --help would pay.
     import matplotlib as mpl
+    from threadpoolctl import threadpool_limits
 
     from analysis.curves._figures import STYLE
     from analysis.report._write import write_report
@@ -64,7 +65,8 @@ def compare_curves(
     run, sessions, reports = (None if path is None else Path(path) for path in paths.values())
     names = [grammars] if isinstance(grammars, str) else list(grammars)
     given = {name: str(path) for name, path in paths.items() if path is not None}
-    with mpl.rc_context(STYLE):
+    # The matrices are small, so more threads would only wait for each other.
+    with mpl.rc_context(STYLE), threadpool_limits(1):
         page = grammar_page(run, sessions, reports, names, seed)
         return write_report(page, Path(out), {**given, "grammars": names, "seed": seed})
 

@@ -16,7 +16,15 @@ def check_figure_path(path: Path) -> None:
         raise InputError(f"{path}: a figure's name must end in .{', .'.join(FORMATS)}.")
 
 
-def save_figure(figure: Figure, path: Path, dpi: int = 150) -> None:
+def save_figure(figure: Figure, path: Path) -> None:
     check_figure_path(path)
     with replacing(path) as scratch:
-        figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=dpi, bbox_inches="tight")
+        figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=150, bbox_inches="tight")
+
+
+def save_png_and_pdf(figure: Figure, folder: Path, name: str) -> None:
+    """For a figure with a layout engine."""
+    for suffix in ("png", "pdf"):
+        with replacing(folder / f"{name}.{suffix}") as scratch:
+            figure.savefig(scratch, format=suffix, dpi=200)
+        figure.set_layout_engine("none")  # Solving the layout again would double the time.

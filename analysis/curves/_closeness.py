@@ -28,12 +28,10 @@ class Search:
     Attributes
     ----------
     points : (n_points,) trial counts
-    cells : the depth and rate of each architecture's cells
     validation, test : (2, n_cells, n_seeds, n_points) accuracy, feedforward first
     """
 
     points: Array
-    cells: list[pd.DataFrame]
     validation: Array
     test: Array
 
@@ -43,10 +41,8 @@ class Search:
         curves = curves[curves["architecture"].isin(ARCHITECTURES)].sort_values(keys)
         points = np.unique(curves["trials"])
         shape = (2, -1, curves["seed"].nunique(), len(points))
-        cells = curves[keys[:3]].drop_duplicates()
         return cls(
             points,
-            [rows.reset_index(drop=True) for _, rows in cells.groupby("architecture")],
             curves["validation_accuracy"].to_numpy(float).reshape(shape),
             curves["accuracy"].to_numpy(float).reshape(shape),
         )
@@ -61,27 +57,28 @@ class Search:
     def means(self, shares: Array) -> "Means":
         """Cells' mean curves under each row of `shares` (n_draws, n_seeds)."""
         validation, test = (np.tensordot(shares, s, (1, 2)) for s in (self.validation, self.test))
-        return Means(self.points, validation, test, (validation**2).sum(-1))
+        # With half its squared length appended, a curve's nearness is one product.
+        scores = np.concatenate([validation, (validation**2).sum(-1, keepdims=True) / -2], axis=-1)
+        return Means(self.points, np.ascontiguousarray(scores.swapaxes(-1, -2), np.float32), test)
 
     def plain_means(self) -> "Means":
         return self.means(np.full((1, self.n_seeds), 1 / self.n_seeds))
 
 
 class Means(NamedTuple):
-    """`validation` and `test` are (n_draws, 2, n_cells, n_points); `norms` lacks the last axis."""
+    """`validation` (n_draws, 2, n_points + 1, n_cells); `test` (n_draws, 2, n_cells, n_points)."""
 
     points: Array
     validation: Array
     test: Array
-    norms: Array
 
     def choose(self, people: Array) -> Array:
         """The cells (n_draws, 2, n_curves) whose validation curves are nearest by least squares.
 
         `people` is (n_draws, n_curves, n_points).
         """
-        products = people[:, None] @ self.validation.swapaxes(-1, -2)
-        return np.asarray((self.norms[:, :, None] - 2 * products).argmin(-1))
+        padded = np.concatenate([people, np.ones_like(people[..., :1])], axis=-1, dtype=np.float32)
+        return np.asarray((padded[:, None] @ self.validation).argmax(-1))
 
     def distances(self, choosing: Array, held_out: Array) -> Array:
         """Choose cells on some curves, and measure their test curves against the others."""

@@ -66,7 +66,10 @@ class Comparison:
             "length",
         )
         distances = self.results.distances
-        return table[table["grammar"].isin(distances["grammar"][distances["over"] == "length"])]
+        compared = (distances["over"] == "length") & distances["agent"].isin(
+            networks["architecture"]
+        )
+        return table[table["grammar"].isin(distances["grammar"][compared])]
 
     @cached_property
     def _answers(self) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from analysis.curves._means import BIGRAM, PARTICIPANTS, YOKED
 from analysis.curves._networks import CELL
 from analysis.curves._results import GrammarResults
-from experiments._figures import SIMULATED, save_figure
+from experiments._figures import SIMULATED, save_png_and_pdf
 
 # The paper's blue and red, in shades that stay apart with colour blindness.
 COLOURS = {"ff": "#0072b2", "rnn": "#d55e00", PARTICIPANTS: "black", BIGRAM: "0.5"}
@@ -41,8 +41,7 @@ def save_figures(results: GrammarResults) -> None:
         for budget in results.cells["parameters"].unique():
             figures[f"maps_{budget}"] = plot_maps(results, budget)
         for name, figure in figures.items():
-            for suffix in ("png", "pdf"):
-                save_figure(figure, results.folder / "figures" / f"{name}.{suffix}")
+            save_png_and_pdf(figure, results.folder / "figures", name)
 
 
 def plot_curves(results: GrammarResults) -> Figure:

@@ -41,7 +41,7 @@ def _faults(group: Group) -> Iterator[str]:
     people, sessions = group.participants.set_index("participant"), group.sessions
     if len(short := people["trials"][~people["finished"]]):
         yield (
-            f"{len(short)} unfinished, with fewer trials than the others: {_with_counts(short)}. "
+            f"unfinished sessions, with their trial counts: {_with_counts(short)}. "
             "They count in the blocks and windows that they finished, and in overall accuracy."
         )
     files = sessions.groupby("participant")["file"].first()[people["finished"]]
@@ -56,14 +56,14 @@ def _faults(group: Group) -> Iterator[str]:
     if len(missed := people["unanswered"][people["unanswered"] > 0].sort_values(ascending=False)):
         yield (
             f"{missed.sum():,} of {missed.sum() + people['answered'].sum():,} trials have no "
-            f"response, and are not scored: {_with_counts(missed)}."
+            f"response, and are not scored. By participant: {_with_counts(missed)}."
         )
     if len(silent := people.index[people["main_accuracy"].isna()]):
         yield f"no answer in the {group.phase} phase, so in none of its tests: {names(silent)}."
     answered = group.main.dropna(subset="response")
     variety = answered.groupby("participant")["response"].agg(["nunique", "size"])
     if len(stuck := variety.index[(variety["nunique"] == 1) & (variety["size"] >= 10)]):
-        yield f"the same response on every trial, and kept: {names(stuck)}."
+        yield f"participants who gave one response on every trial, and were kept: {names(stuck)}."
     for twins in _identical(answered):
         yield f"identical trials and answers, so perhaps one person present twice: {names(twins)}."
     if "interrupted" in sessions and (flags := sessions["interrupted"].isin([True, "1"])).any():

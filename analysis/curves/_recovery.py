@@ -59,6 +59,6 @@ def recover(
 
 
 def participants_needed(recovery: pd.DataFrame, outcome: str) -> int | None:
-    """The smallest size at which `outcome` has the power, whichever architecture is true."""
-    worst = recovery.groupby("n_participants")[outcome].min()
+    """The size from which on `outcome` has the power, under every truth in the table."""
+    worst = recovery.groupby("n_participants")[outcome].min()[::-1].cummin()
     return int(worst.index[worst >= POWER].min()) if (worst >= POWER).any() else None

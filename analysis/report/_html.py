@@ -34,7 +34,7 @@ def render(page: Page, images: Mapping[str, bytes]) -> str:
 def _columns(table: pd.DataFrame) -> list[dict[str, Any]]:
     """Numbers stay numbers in the CSV files, and are rounded here alone."""
     columns = []
-    for name, values in table.head(MAX_ROWS).items():
+    for name, values in table.head(MAX_ROWS).drop(columns="simulated", errors="ignore").items():
         text = _formatter(str(name), values)
         cells = ["" if pd.isna(value) else text(value) for value in values]
         if any(cells):

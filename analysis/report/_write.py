@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from analysis.report._html import render
 from analysis.report._page import LeftOut, Page, Plot, Table
 from experiments._errors import InputError
-from experiments._figures import SIMULATED, save_figure
+from experiments._figures import SIMULATED, save_png_and_pdf
 from experiments._files import (
     REPORT_FORMAT_VERSION,
     REPORT_RECORD,
@@ -84,9 +84,7 @@ def write_report(page: Page, out: Path, settings: Mapping[str, Any]) -> Report:
     for name, figure in figures.items():
         if page.simulated and SIMULATED not in figure.get_suptitle():
             figure.suptitle(f"{figure.get_suptitle()}\n{SIMULATED}".strip())
-        save_figure(figure, out / f"{name}.png", dpi=200)
-        figure.set_layout_engine("none")  # Solving the layout again would double the time.
-        save_figure(figure, out / f"{name}.pdf")
+        save_png_and_pdf(figure, out, name)
     images = {name: (out / f"{name}.png").read_bytes() for name in figures}
     with replacing(out / PAGE) as scratch:
         scratch.write_text(render(page, images), encoding="utf-8", newline="\n")

@@ -18,6 +18,7 @@ from modeling.grammar._settings import Course, Settings
 from modeling.grammar._yoked import yoke
 
 SMALL = dict(parameters=[1400], layers=[2, 3], n_learning_rates=3, n_seeds=2, n_workers=1)
+SMALL |= dict(report=False)  # tests/analysis has the report.
 CELL = ["architecture", "layers", "learning_rate"]
 
 

@@ -25,7 +25,7 @@ from analysis.report.grammar._closeness import verdict_items, verdicts
 from analysis.report.grammar._paper import pairs_of_agents
 from analysis.report.grammar._participants import participants_table
 from analysis.report.grammar._plots import plot_dots
-from analysis.report.grammar._shared import as_row
+from analysis.report.grammar._shared import as_row, if_possible
 from experiments._errors import InputError
 from experiments.sessions._format import QUESTIONNAIRE_COLUMNS
 from experiments.sessions._reader import NoAnswersError, questionnaires_beside
@@ -125,8 +125,7 @@ def _subset(
         scores = silent["main_accuracy"].dropna(), stated["main_accuracy"].dropna()
         row = {"grammar": name, "implicit": len(silent), "stated_rules": len(stated)}
         row |= {"accuracy_implicit": scores[0].mean(), "accuracy_stated": scores[1].mean()}
-        tests = for_each("", {"": scores}, lambda pair: bayes_ttest(*pair))[0]
-        rows.append(row | (as_row(tests[""]) if tests else {}))
+        rows.append(row | as_row(if_possible(bayes_ttest, *scores)))
         if len(scores[0]):
             subsets[name] = Group(
                 group.sessions[group.sessions["participant"].isin(silent["participant"])]

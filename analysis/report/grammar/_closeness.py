@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -25,7 +24,7 @@ from analysis.curves._consistency import error_consistency
 from analysis.curves._figures import NAMES
 from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, for_each
 from analysis.report.grammar._plots import plot_dots, plot_posterior
-from analysis.report.grammar._shared import as_row, counted, listed, points
+from analysis.report.grammar._shared import as_row, counted, if_possible, listed, points
 from experiments._errors import InputError
 from experiments._seeding import generator
 
@@ -62,7 +61,7 @@ class Verdict:
         (ff, rnn), p = self.distances, p_rnn_closer(self.draws)
         low, high = np.quantile(self.draws, [0.025, 0.975])
         verdict = f"{NAMES[self.closer]} is closer" if self.closer else "undecided"
-        chance = "over 99%" if p > 0.99 else "under 1%" if p < 0.01 else f"{p:.1%}"
+        chance = "over 99%" if p > 0.99 else "under 1%" if p < 0.01 else f"{p:.0%}"
         return (
             f"Grammar {self.grammar}, {counted(self.n_people, 'participant')}: {verdict}. The "
             f"feedforward curve lies {points(ff)} percentage points from theirs and the recurrent "
@@ -103,7 +102,7 @@ def verdict_items(name: str, found: Mapping[str, Verdict]) -> Iterator[Item]:
     if found:
         caption = (
             "Cross-validated distances (the mean gap in accuracy), and the posterior of "
-            "feedforward minus recurrent. Only participants with every window count."
+            "feedforward minus recurrent. Participants who lack part of the curve are left out."
         )
         yield Table(name, caption, pd.DataFrame(verdict.row() for verdict in found.values()))
 
@@ -111,9 +110,9 @@ def verdict_items(name: str, found: Mapping[str, Verdict]) -> Iterator[Item]:
 def posterior_items(found: Mapping[str, Verdict]) -> Iterator[Item]:
     if found:
         yield (
-            "Each architecture's depth and rate are chosen on half of the participants and on "
-            "validation strings, then scored on the other half and on test strings. A network is "
-            "called closer when the 95% interval excludes zero."
+            "Each architecture's cell, its depth and learning rate, is chosen on half of the "
+            "participants and on validation strings, then scored on the other half and on test "
+            "strings. A network is called closer when the 95% interval excludes zero."
         )
         yield from verdict_items("closeness", found)
         figure = plot_posterior({name: verdict.draws for name, verdict in found.items()})
@@ -130,22 +129,11 @@ def ceilings(comparison: Comparison) -> tuple[dict[str, pd.DataFrame], list[Left
 def ceiling_tests(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     rows = []
     for grammar, table in tables.items():
-        excess = {name: table[name] - table["others"] for name in ARCHITECTURES}
-        tests = for_each("", excess, partial(bayes_ttest, alternative="greater"))[0]
+        ceiling = {"ceiling": table["others"].mean(), "ceiling_with_self": table["everyone"].mean()}
         for name in ARCHITECTURES:
-            means = {
-                "distance": table[name].mean(),
-                "ceiling": table["others"].mean(),
-                "ceiling_with_self": table["everyone"].mean(),
-            }
-            rows.append(
-                {
-                    "grammar": grammar,
-                    "architecture": name,
-                    **means,
-                    **(as_row(tests[name]) if name in tests else {}),
-                }
-            )
+            test = if_possible(bayes_ttest, table[name] - table["others"], alternative="greater")
+            row = {"grammar": grammar, "architecture": name, "distance": table[name].mean()}
+            rows.append(row | ceiling | as_row(test))
     return pd.DataFrame(rows)
 
 
@@ -197,7 +185,7 @@ def consistency_items(comparison: Comparison) -> Iterator[Item]:
         samples = {str(a): table[a] for a in table}
         if len(samples) == 2:
             samples["rnn − ff"] = table["rnn"] - table["ff"]
-        tests = for_each("", samples, bayes_ttest)[0]
+        tests = {a: t for a, values in samples.items() if (t := if_possible(bayes_ttest, values))}
         rows += [
             {"grammar": name, "networks": a, "participants": len(table), **as_row(t)}
             for a, t in tests.items()

@@ -56,10 +56,10 @@ _ANALYSES = {
     "error_consistency": "Error consistency (Geirhos et al., 2020) is Cohen's κ between a "
     "participant and networks given the same strings in the same order, with chance agreement "
     f"taken within each class and {WINDOW}-trial window.",
-    ".*_models": "Bayesian ANOVAs have the default priors of Rouder et al., 2012, with width 0.5 "
+    ".*_models": "Bayesian ANOVAs have default priors (Rouder et al., 2012) of width 0.5 "
     "for fixed effects and 1 for subjects, who are in every model. Inclusion Bayes factors are "
     "given over all models and over matched models; the text quotes the matched ones.",
-    "(.*_)?pairs": "Post-hoc odds are corrected as in Westfall et al., 1997.",
+    "(.*_)?pairs": "Post-hoc odds are corrected for their number (Westfall et al., 1997).",
     "accuracy|advantage": "Bayesian t-tests (Rouder et al., 2009) have a Cauchy prior of width "
     "0.707. The intervals beside them are 95% confidence intervals.",
     "complexity": "Correlations have a uniform prior (Ly et al., 2016).",
@@ -69,9 +69,9 @@ _ANALYSES = {
 def methods_section(
     groups: Mapping[str, Group], comparison: Comparison | None, tables: Collection[str], seed: int
 ) -> Iterator[Item]:
-    sentences = [_participants(groups)] if groups else []
-    sentences += [_networks(comparison)] if comparison else []
-    sentences += [
+    design = [_participants(groups)] if groups else []
+    design += [_networks(comparison)] if comparison else []
+    sentences = [
         text for name, text in _ANALYSES.items() if any(re.fullmatch(name, t) for t in tables)
     ]
     used = versions("pingouin", "scipy")
@@ -79,8 +79,8 @@ def methods_section(
         f"The analysis used Rulecraft {used['rulecraft']} with seed {seed}, Pingouin "
         f"{used['pingouin']} (Vallat, 2018) and SciPy {used['scipy']}."
     )
-    text = " ".join(sentences)
-    yield text
+    text = " ".join([*design, *sentences])
+    yield from (" ".join(design), " ".join(sentences))
     yield (
         "A Bayes factor (BF) above 1 favours the effect and one below 1 its absence; between 1/3 "
         "and 3 it says little. The CSV files hold its natural logarithm."
@@ -115,7 +115,8 @@ def _networks(comparison: Comparison) -> str:
     counts = sorted({points[-1] for points in settings["checkpoints"].values()})
     budgets = listed([f"{n:,}" for n in settings["parameters"]])
     text = (
-        f"Following Alamia et al., 2019, {listed(kinds)} networks of {listed(settings['layers'])} "
+        f"Following the original study (Alamia et al., 2019), "
+        f"{listed(kinds)} networks of {listed(settings['layers'])} "
         f"layers and {budgets} parameters made one pass over {listed(counts)} strings in batches "
         f"of 15, with {counted(settings['n_seeds'], 'seed')} each (run seed {settings['seed']}, "
         f"PyTorch {run.versions.get('torch', 'unknown')}). Every {settings['curve_step']} strings "

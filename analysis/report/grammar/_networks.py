@@ -15,7 +15,14 @@ from analysis.curves._networks import CELL, choose_cells
 from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, attempt, for_each
 from analysis.report.grammar._closeness import verdicts
 from analysis.report.grammar._plots import plot_budgets, plot_complexity
-from analysis.report.grammar._shared import MAX_PANELS, as_row, counted, in_points, listed
+from analysis.report.grammar._shared import (
+    MAX_PANELS,
+    as_row,
+    counted,
+    if_possible,
+    in_points,
+    listed,
+)
 from experiments._errors import InputError
 
 
@@ -69,7 +76,7 @@ class Networks:
 
     def findings(self) -> Iterator[str]:
         if self.leading["grammar"].nunique() > MAX_PANELS:
-            yield from for_each("", {"": self}, Networks._complexity_findings)[0].get("", [])
+            yield from if_possible(self._complexity_findings) or []
             return
         for grammar, cells in self.leading.groupby("grammar"):
             scores = (

@@ -5,12 +5,12 @@ from functools import partial
 
 import pandas as pd
 
-from analysis.bayes import BayesAnova, bayes_anova
+from analysis.bayes import BayesAnova, bayes_anova, bayes_ttest
 from analysis.bayes._wording import evidence
 from analysis.curves._comparison import Comparison
 from analysis.curves._figures import plot_curves, plot_distances, plot_lengths
 from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, attempt, for_each
-from analysis.report.grammar._shared import anova_tables, post_hoc
+from analysis.report.grammar._shared import anova_tables, as_row, if_possible, post_hoc
 from experiments._errors import InputError
 
 
@@ -18,8 +18,9 @@ def paper_section(comparison: Comparison) -> Iterator[Item]:
     results = comparison.results
     yield (
         "Here each architecture's cell is the one whose final test accuracy is nearest the "
-        "participants' last block. It is then compared with those same participants, so the "
-        "curves end close together by construction. Seeds are treated as subjects."
+        "participants' last block. It is then compared with those same participants, so if any "
+        "cell reaches their level, the curves end together by construction. The agents are the "
+        "participants and the two architectures, whose seeds are treated as subjects."
     )
     chosen = results.chosen.drop(columns=["validation_accuracy", "n_parameters", "n_seeds"])
     yield Table(
@@ -57,6 +58,13 @@ def _three_way(comparison: Comparison) -> Iterator[Item]:
     if not shared.all():
         yield "Only the points that every grammar's curve has are used."
     fit = _mixed(curves[shared], "trials", ("agent", "grammar"))
+    log_bf = fit.inclusion.set_index("term")["log_bf_matched"]
+    effects = {
+        "trials": "a change over trials",
+        "agent": "a difference between agents",
+        "agent:grammar": "that difference depending on the grammar",
+    }
+    yield f"There is {'; '.join(evidence(log_bf[term], text) for term, text in effects.items())}."
     yield from anova_tables("three_way", "Accuracy of participants and networks", {"": fit})
 
 
@@ -69,7 +77,7 @@ def pairs_of_agents(comparison: Comparison, name: str, title: str) -> Iterator[I
     pairs = post_hoc(fits, "agent")
     for index, grammar, *agents in pairs[["grammar", "first", "second"]].itertuples():
         rows = tables[grammar][tables[grammar]["agent"].isin(agents)]
-        for fit in for_each("", {"": rows}, partial(_mixed, within="trials"))[0].values():
+        if fit := if_possible(_mixed, rows, "trials"):
             pairs.loc[index, "log_bf_shape"] = fit.inclusion["log_bf_matched"].iloc[-1]
     caption = (
         "First minus second, averaged over the curve. Posterior odds allow for the number of "
@@ -106,14 +114,35 @@ def _by_length(comparison: Comparison) -> Iterator[Item]:
     caption = "Accuracy by string length. The longest strings are rare, and their points noisy."
     yield Plot("string_lengths", caption, plot_lengths(comparison.results))
     yield Table("string_lengths", "The means.", comparison.results.mean_lengths, folded=True)
+    yield from _slopes(common)
     yield from untested
     what = "Agent × length, over the lengths that at least half of each agent's members met"
     yield from anova_tables("string_lengths", what, fits, folded=True)
 
 
+def _slopes(table: pd.DataFrame) -> Iterator[Item]:
+    """The ANOVA says that length matters, but not in which direction."""
+    member = [table[key] for key in ("grammar", "agent", "member")]
+    centred = table["length"] - table["length"].groupby(member).transform("mean")
+    spread = (centred**2).groupby(member).sum()
+    slopes = ((centred * table["accuracy"]).groupby(member).sum() / spread[spread > 0]).dropna()
+    rows = [
+        {"grammar": grammar, "agent": agent, **as_row(test)}
+        for (grammar, agent), own in slopes.reset_index(name="slope").groupby(["grammar", "agent"])
+        if (test := if_possible(bayes_ttest, own["slope"]))
+    ]
+    if rows:
+        caption = "Change in accuracy for each further letter: below zero, shorter is easier."
+        yield Table(
+            "string_lengths_slopes",
+            caption,
+            pd.DataFrame(rows).rename(columns={"difference": "slope"}),
+        )
+
+
 def _distances(comparison: Comparison) -> Iterator[Item]:
     caption = (
-        "The area between the participants' curve and each other, divided by its span. These are "
+        "The area between the participants' curve and each agent's, divided by its span. These are "
         "not cross-validated and carry no uncertainty."
     )
     yield Plot("curve_distances", caption, plot_distances(comparison.results))

@@ -10,7 +10,7 @@ from analysis.bayes._wording import evidence
 from analysis.curves._people import LAST_BLOCK, Group
 from analysis.report._page import Bullets, Item, Plot, Table, attempt, for_each, stacked
 from analysis.report.grammar._plots import plot_accuracy, plot_blocks, plot_dots
-from analysis.report.grammar._shared import anova_tables, counted, post_hoc
+from analysis.report.grammar._shared import anova_tables, counted, if_possible, post_hoc
 from experiments._errors import InputError
 from experiments.sessions._schedule import CONTROL_PHASES
 
@@ -77,12 +77,12 @@ def _accuracy(group: Group) -> dict[str, float]:
         "pooled_accuracy": correct.mean(),
         "mean_accuracy": people["main_accuracy"].mean(),
     }
-    scores = {name: people[name].dropna() for name in ("main_accuracy", "balanced_accuracy")}
-    tests = for_each("", scores, partial(bayes_ttest, y=0.5, alternative="greater"))[0]
-    if test := tests.get("main_accuracy"):
-        row |= {"low": max(test.low + 0.5, 0), "high": min(test.high + 0.5, 1)}
+    if test := if_possible(bayes_ttest, people["main_accuracy"].dropna()):
+        row |= {"low": max(test.low, 0), "high": min(test.high, 1)}
     row |= {"d_prime": people["d_prime"].mean()}
-    if test := tests.get("balanced_accuracy"):
+    if test := if_possible(
+        bayes_ttest, people["balanced_accuracy"].dropna(), 0.5, alternative="greater"
+    ):
         row |= {"log_bf": test.log_bf}
     return row
 
@@ -146,7 +146,7 @@ def _by_block(groups: Mapping[str, Group], measure: str, title: str) -> Iterator
             for name, fit in fits.items()
         ]
     )
-    caption = f"{title}: means and standard errors over participants, who are grey if under 60."
+    caption = f"{title}: means and standard errors. Grey lines are participants, if few."
     yield Plot(f"{measure}_blocks", caption, plot_blocks(tables, measure))
     rows = stacked({name: table.reset_index() for name, table in means.items()})
     yield Table(f"{measure}_blocks", "The means.", rows, folded=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from math import ceil
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,7 +52,9 @@ def plot_dots(
     for axes, table in panels:
         for position, (name, values) in enumerate(table.items()):
             _strip(axes, position, values, COLOURS.get(str(name), "black"))
-        labels = [fill(NAMES.get(name, name), 12) for name in table.columns]
+        labels = [
+            fill(NAMES.get(name, name), 12).replace("feedf", "feed-\nf") for name in table.columns
+        ]
         axes.set_xticks(range(len(labels)), labels, fontsize=8)
         axes.set_xlim(-0.6, len(labels) - 0.4)
         if line is not None:
@@ -101,14 +104,9 @@ def plot_posterior(draws: Mapping[str, Array]) -> Figure:
             axes.stairs(
                 shares, edges, fill=True, color=COLOURS[name], label=f"{NAMES[name]} closer"
             )
-        axes.plot(
-            points.quantile([0.025, 0.975]),
-            [0, 0],
-            "|-k",
-            clip_on=False,
-            label="95% interval",
-            zorder=4,
-        )
+        ends, top = points.quantile([0.025, 0.975]), axes.get_xaxis_transform()
+        axes.plot(ends, [0.97, 0.97], "|-k", transform=top, label="95% interval")
+        axes.margins(y=0.12)
         axes.set_xlim(edges[0], edges[-1])
     return with_legend(figure)
 
@@ -117,10 +115,14 @@ def plot_recovery(tables: Mapping[str, pd.DataFrame]) -> Figure:
     figure, panels = _panels(tables, "Participants", "Share of simulated studies")
     for axes, table in panels:
         for truth, rows in table.groupby("truth"):
-            style = {"color": COLOURS[str(truth)], "marker": MARKERS[str(truth)], "ms": 4}
+            style: dict[str, Any] = {
+                "color": COLOURS[str(truth)],
+                "marker": MARKERS[str(truth)],
+                "ms": 4,
+            }
             name, x = NAMES[str(truth)], rows["n_participants"]
-            axes.plot(x, rows["wins"], "--", mfc="white", label=f"{name}: closer", **style)  # type: ignore[arg-type]
-            axes.plot(x, rows["right"], label=f"{name}: clear verdict", **style)  # type: ignore[arg-type]
+            axes.plot(x, rows["wins"], "--", mfc="white", label=f"{name}: closer", **style)
+            axes.plot(x, rows["right"], label=f"{name}: clear verdict", **style)
         chance_line(axes, POWER)
         axes.set(xscale="log", ylim=(-0.04, 1.04))
         ticks = [n for n in (15, 60, 240, 1000) if n <= x.max()]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from analysis.curves._closeness import MIN_PARTICIPANTS
 from analysis.curves._comparison import Comparison
+from analysis.curves._figures import NAMES
 from analysis.curves._means import WINDOW
 from analysis.curves._recovery import (
     MIN_RECOVERY_SEEDS,
@@ -22,6 +23,9 @@ from analysis.report.grammar._shared import MAX_PANELS, listed
 from experiments._errors import InputError
 from experiments._seeding import generator
 
+# Two standard errors under a fair coin's rate.
+_LEANING = 0.4
+
 
 @dataclass(frozen=True)
 class Recovery:
@@ -34,22 +38,34 @@ class Recovery:
     def rate(self, outcome: str) -> "pd.Series[float]":
         return self.table[self.table["n_participants"] == self.n_people].set_index("truth")[outcome]
 
+    def summary(self) -> Iterator[dict[str, object]]:
+        most = self.table["n_participants"].max()
+        for truth, rows in self.table.groupby("truth"):
+            yield {
+                "grammar": self.grammar,
+                "truth": truth,
+                "participants": self.n_people,
+                "closer": self.rate("wins")[str(truth)],
+                "clear_verdict": self.rate("right")[str(truth)],
+                "wrong_verdict": self.rate("wrong")[str(truth)],
+                "needed_for_closer": str(participants_needed(rows, "wins") or f"over {most}"),
+                "needed_for_verdict": str(participants_needed(rows, "right") or f"over {most}"),
+            }
+
     @property
     def finding(self) -> str:
-        wins, right = self.rate("wins"), self.rate("right")
-        needs = (participants_needed(self.table, outcome) for outcome in ("wins", "right"))
-        most = self.table["n_participants"].max()
-        to_win, to_decide = (
-            f"about {n} participants" if n else f"more than {most}, if any number does"
-            for n in needs
+        needed, most = participants_needed(self.table, "right"), self.table["n_participants"].max()
+        text = f"Grammar {self.grammar}: " + (
+            f"a clear verdict under both truths takes about {needed} participants."
+            if needed
+            else f"even {most} participants do not ensure a clear verdict under both truths."
         )
-        return (
-            f"Grammar {self.grammar}: with {self.n_people} participants, a feedforward truth came "
-            f"out closer in {wins['ff']:.0%} of studies and a recurrent one in {wins['rnn']:.0%}; "
-            f"the verdict was clear and right in {right['ff']:.0%} and {right['rnn']:.0%}. To "
-            f"reach {POWER:.0%} under both truths, coming out closer takes {to_win}; a clear "
-            f"verdict takes {to_decide}."
-        )
+        if (wins := self.rate("wins")).min() < _LEANING:
+            text += (
+                f" The comparison leans away from {NAMES[str(wins.idxmin())]} networks: when they "
+                f"were the truth, they came out closer in only {wins.min():.0%} of studies."
+            )
+        return text
 
 
 def recoveries(comparison: Comparison, seed: int) -> tuple[dict[str, Recovery], list[LeftOut]]:
@@ -66,7 +82,7 @@ def recoveries(comparison: Comparison, seed: int) -> tuple[dict[str, Recovery], 
                 f"and the run has {search.n_seeds}."
             )
         means, n_people = search.plain_means(), SIZES[0]
-        cells = means.validation[0, :, :, -1].argmax(-1)
+        cells = search.validation[..., -1].mean(-1).argmax(-1)
         if grammar in comparison.cohorts and len(people := comparison.people(grammar)):
             cells = means.choose(people.mean(0)[None, None])[0, :, 0]
             n_people = len(people) if len(people) >= MIN_PARTICIPANTS else n_people
@@ -86,7 +102,7 @@ def power_findings(found: Mapping[str, Recovery], undecided: list[str]) -> Itera
         span = " to ".join(dict.fromkeys([f"{rates.min():.0%}", f"{rates.max():.0%}"]))
         yield (
             f"Undecided does not mean equally close. On {listed(weak)}, a study of this size "
-            f"identified the true architecture in {span} of simulations; see model recovery."
+            f"gave a clear, right verdict in only {span} of simulations; see model recovery."
         )
 
 
@@ -97,11 +113,17 @@ def recovery_items(found: Mapping[str, Recovery]) -> Iterator[Item]:
         f"Unused networks of one architecture played the participants in {N_STUDIES} simulated "
         "studies of each size, and the whole procedure was run on each. Where the rates stay low "
         "as the studies grow, some cell of one architecture has much the same curve as the other, "
-        "or the seeds are too few; more participants will not help. Only half of the seeds serve "
-        "as networks here, which lowers the rates. People may differ more than seeds do, which "
-        "would lower them further."
+        "or the seeds are too few. Each study has only half of the run's seeds as networks, so a "
+        "run with more --seeds gives higher and truer rates. If people differ from one another "
+        "more than seeds do, more of them are needed than shown."
     )
     yield Bullets([recovery.finding for recovery in found.values()])
+    caption = (
+        "Shares of simulated studies in which the true architecture came out closer, and with a "
+        f"clear verdict; and the participants needed to bring each to {POWER:.0%}."
+    )
+    rows = pd.DataFrame(row for recovery in found.values() for row in recovery.summary())
+    yield Table("participants_needed", caption, rows)
     tables = {name: recovery.table for name, recovery in found.items()}
     caption = (
         "How often the true architecture came out closer, and how often by a clear verdict. "
@@ -109,5 +131,5 @@ def recovery_items(found: Mapping[str, Recovery]) -> Iterator[Item]:
         f"{0.5 / N_STUDIES**0.5:.0%}."
     )
     yield Plot("recovery", caption, plot_recovery(tables))
-    caption = "Shares of studies in which the truth was closer, and the verdict right or wrong."
+    caption = "Every size: how often the truth was closer (wins), and the verdict right or wrong."
     yield Table("recovery", caption, stacked(tables), folded=True)

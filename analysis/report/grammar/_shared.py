@@ -1,17 +1,29 @@
 """Tests and phrases that several sections use."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import pandas as pd
 
 from analysis.bayes import BayesAnova, BayesTTest
 from analysis.bayes._wording import format_bf
-from analysis.report._page import Item, Table, for_each, stacked
+from analysis.report._page import Item, Table, stacked
+from experiments._errors import InputError
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 # More panels than this are unreadable, so a larger run gets tables alone.
 MAX_PANELS = 8
+
+
+def if_possible(compute: Callable[_P, _R], *args: _P.args, **kwargs: _P.kwargs) -> _R | None:
+    """For a detail whose absence needs no explanation, such as a test of two equal values."""
+    try:
+        return compute(*args, **kwargs)
+    except InputError:
+        return None
 
 
 def anova_tables(
@@ -41,7 +53,9 @@ def anova_tables(
         f"{name}_priors", "With half and twice the prior's width.", table(widths), folded=True
     )
     # The three-way design has none in pingouin; its parts by grammar do.
-    if classical := for_each("", fits, BayesAnova.classical)[0]:
+    if classical := {
+        g: t for g, fit in fits.items() if (t := if_possible(fit.classical)) is not None
+    }:
         caption = "Classical F tests, of those who have every cell."
         yield Table(f"{name}_classical", caption, table(classical), folded=True)
 
@@ -51,8 +65,8 @@ def post_hoc(fits: Mapping[str, BayesAnova], factor: str) -> pd.DataFrame:
     return tests[tests["factor"] == factor].drop(columns=["factor", "log_prior_odds"])
 
 
-def as_row(test: BayesTTest) -> dict[str, Any]:
-    return {key: asdict(test)[key] for key in ("difference", "low", "high", "log_bf")}
+def as_row(test: BayesTTest | None) -> dict[str, Any]:
+    return {key: asdict(test)[key] for key in ("difference", "low", "high", "log_bf") if test}
 
 
 def in_points(test: BayesTTest) -> str:

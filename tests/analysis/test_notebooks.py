@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import jupytext
+import pytest
+from nbclient import NotebookClient
+
+NOTEBOOKS = Path(__file__).parents[2] / "analysis" / "notebooks"
+# What each must print, and how many figures it must show.
+EXPECTED = {
+    "bayesian_anova": ("block (within); 124 values of 31 subjects", 1),
+    "humans_and_networks": ("Grammar A, 8 participants: ", 2),
+}
+
+
+@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.md")), ids=lambda path: path.stem)
+def test_a_notebook_runs_from_top_to_bottom(path, tmp_path):
+    folder = tmp_path / "analysis" / "notebooks"
+    folder.mkdir(parents=True)
+    notebook = NotebookClient(jupytext.read(path), timeout=300).execute(cwd=str(folder))
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    shown = [output.get("data", {}) for output in outputs]
+    text, n_figures = EXPECTED[path.stem]
+    assert any(text in data.get("text/plain", "") for data in shown)
+    assert sum("image/png" in data for data in shown) == n_figures
+    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
