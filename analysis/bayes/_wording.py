@@ -33,3 +33,8 @@ def evidence(log_bf: float, effect: str) -> str:
     side = "for" if log_bf > 0 else "against"
     verdict = f"{grade} evidence {side}" if grade else "no clear evidence for or against"
     return f"{verdict} {effect} (BF = {format_bf(log_bf)})"
+
+
+def signed(value: float, digits: int = 2) -> str:
+    """With a true minus sign, and none before zero."""
+    return f"{value:z.{digits}f}".replace("-", "−")

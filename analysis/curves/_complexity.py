@@ -10,7 +10,13 @@ from analysis.bayes._inputs import is_constant
 from experiments._errors import InputError
 from experiments.grammars import Grammar
 
-METRICS = ["letters", "states", "transitions", "bigrams", "shortest"]
+METRICS = {
+    "letters": "Letters",
+    "states": "States",
+    "transitions": "Transitions",
+    "bigrams": "Bigrams",
+    "shortest": "Shortest length",
+}
 MIN_GRAMMARS = 5
 
 

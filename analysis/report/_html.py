@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from analysis.bayes._wording import format_bf
+from analysis.bayes._wording import format_bf, signed
 from analysis.report._page import Page
 
 MAX_ROWS = 250
@@ -60,4 +60,4 @@ def _formatter(name: str, values: "pd.Series[Any]") -> Callable[[Any], str]:
         return lambda p: f"{p:.3f}" if p >= 0.001 else "< 0.001"
     if name in ("learning_rate", "r_fixed") or name.startswith("dof"):
         return "{:g}".format
-    return "{:.1%}".format if name == "error" else lambda value: f"{value:z.3f}".replace("-", "−")
+    return "{:.1%}".format if name == "error" else lambda value: signed(value, 3)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.bayes import bayes_ttest
-from analysis.bayes._wording import evidence
+from analysis.bayes._wording import evidence, signed
 from analysis.curves._closeness import (
     ARCHITECTURES,
     MIN_PARTICIPANTS,
@@ -197,8 +197,8 @@ def consistency_items(comparison: Comparison) -> Iterator[Item]:
             )
         if test := tests.get("rnn − ff"):
             lines.append(
-                f"Grammar {name}: κ is {table['ff'].mean():z.3f} with feedforward and "
-                f"{table['rnn'].mean():z.3f} with recurrent networks; "
+                f"Grammar {name}: κ is {signed(table['ff'].mean(), 3)} with feedforward and "
+                f"{signed(table['rnn'].mean(), 3)} with recurrent networks; "
                 f"{evidence(test.log_bf, 'a difference')}."
             )
     yield (

@@ -7,7 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from analysis.bayes import BayesTTest, bayes_ttest
-from analysis.bayes._wording import evidence
+from analysis.bayes._wording import evidence, signed
 from analysis.curves._comparison import Comparison
 from analysis.curves._complexity import METRICS, complexity_correlations, complexity_table
 from analysis.curves._figures import NAMES, plot_curves, plot_lengths, plot_maps, plot_novelty
@@ -155,8 +155,9 @@ class Networks:
         correlations = self._metrics[1]
         wanted = (correlations["score"] == "advantage") & correlations["metric"].isin(METRICS)
         return [
-            f"The recurrent advantage against {row['metric']}, over {row['n']} grammars: r = "
-            f"{row['r']:z.2f} (95% interval {row['low']:z.2f} to {row['high']:z.2f}); "
+            f"The recurrent advantage against {METRICS[row['metric']].lower()}: r = "
+            f"{signed(row['r'])} (95% interval {signed(row['low'])} to "
+            f"{signed(row['high'])}); "
             f"{evidence(row['log_bf_negative'], 'a negative correlation')}."
             for row in correlations[wanted].to_dict("records")
         ]

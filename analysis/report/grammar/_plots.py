@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 from scipy import stats
 
+from analysis.bayes._wording import signed
 from analysis.curves._closeness import ARCHITECTURES, Array
 from analysis.curves._complexity import METRICS
 from analysis.curves._figures import COLOURS, MARKERS, NAMES, chance_line, with_legend
@@ -158,9 +159,9 @@ def plot_complexity(table: pd.DataFrame, correlations: pd.DataFrame) -> Figure:
         if metric in r:
             ends = [x.min(), x.max()]
             axes.plot(ends, np.polyval(np.polyfit(x, table["advantage"], 1), ends), color="black")
-            axes.set_title(f"r = {r[metric]:z.2f}".replace("-", "−"))
-        axes.set_xlabel(metric.capitalize().replace("Shortest", "Shortest string"))
+            axes.set_title(f"r = {signed(r[metric])}")
+        axes.set_xlabel(METRICS[metric])
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         chance_line(axes, 0)
-    figure.axes[0].set_ylabel("Recurrent − feedforward accuracy")
+    figure.axes[0].set_ylabel("Accuracy: recurrent\n− feedforward")
     return figure

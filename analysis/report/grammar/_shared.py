@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 import pandas as pd
 
 from analysis.bayes import BayesAnova, BayesTTest
-from analysis.bayes._wording import format_bf
+from analysis.bayes._wording import format_bf, signed
 from analysis.report._page import Item, Table, stacked
 from experiments._errors import InputError
 
@@ -75,7 +75,7 @@ def in_points(test: BayesTTest) -> str:
 
 
 def points(share: float) -> str:
-    return f"{100 * share:z.1f}".replace("-", "−")
+    return signed(100 * share, 1)
 
 
 def counted(n: int, noun: str) -> str:
