@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from textwrap import shorten
 
 import numpy as np
 import pandas as pd
@@ -60,6 +61,10 @@ class BayesAnova:
         """pingouin's F tests. Raises InputError for a design that it does not cover."""
         return classical_anova(self._design)
 
+    def _levels(self, factor: str) -> str:
+        counts = self._design.table[factor].value_counts(sort=False)
+        return shorten(", ".join(f"{level} ({n:,})" for level, n in counts.items()), 200)
+
     def __repr__(self) -> str:
         design = self._design
         roles = [f"{f} ({'within' if f in design.within else 'between'})" for f in design.factors]
@@ -77,6 +82,7 @@ class BayesAnova:
         return "\n".join(
             [
                 f"Bayesian ANOVA of {design.dv} by {', '.join(roles)}; {n}.",
+                *(f"  {factor}: {self._levels(factor)}" for factor in design.factors),
                 f"Prior width {self.r_fixed:g}. The null model has {null}.",
                 "",
                 "        BF     log BF  error posterior  model",

@@ -31,7 +31,9 @@ def classical_anova(design: Design) -> pd.DataFrame:
             table[[*plain.values()]].value_counts()
         ) < (design.n_levels(*design.factors)):
             raise InputError("Too few subjects have every cell for a classical ANOVA.")
-    with np.errstate(all="ignore"):  # Of its sphericity test, with few subjects.
+        if table["subject"].nunique() - n_groups < design.n_levels(*design.within) - 1:
+            raise InputError("pingouin's test of sphericity needs more subjects than levels.")
+    with np.errstate(all="ignore"):  # Of that test, when some differences are constant.
         if not within:
             result = pingouin.anova(table, "y", between)
         elif not between:

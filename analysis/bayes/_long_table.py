@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments._errors import InputError
+from experiments._errors import InputError, warn
 from experiments._tables import is_missing, read_table
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -51,9 +51,12 @@ def _labels(path: Path, column: str, cells: dict[int, str]) -> "pd.Series[str]":
     spellings: dict[object, str] = {}
     for row, cell in cells.items():
         key = re.sub(r"(?<=\d)[.,]0+$", "", " ".join(cell.lower().split()))
+        key = re.sub(r"^0+(?=\d)", "", key)
         if spellings.setdefault(key, cell) != cell:
             raise InputError(
                 f"{path}, row {row}, column {column}: {cell!r} and {spellings[key]!r} look like "
                 "one level. Spell them alike, or make them clearly different."
             )
+    if gaps := [cell for cell in spellings.values() if cell in ("NA", "#N/A", "NaN", "nan")]:
+        warn(f"{path}: {gaps[0]} is a level of {column}. If it means missing, remove its rows.")
     return pd.Series({row: cell or None for row, cell in cells.items()}, dtype=object)

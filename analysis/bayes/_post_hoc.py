@@ -42,9 +42,21 @@ def _level_values(design: Design, factor: str) -> dict[object, "pd.Series[float]
     if not design.subject:
         return dict(iter(values.groupby(table[factor], observed=True)))
     if factor not in design.within:
-        # Or a subject who lacks the hard conditions would raise their group's mean.
-        cells = [table[name] for name in design.within]
-        effects = values.groupby(cells, observed=True).transform("mean")
-        values = values - effects + effects.mean()
+        groups = table.groupby(list(design.between), observed=True)
+        values = values - pd.concat(_cell_effects(design, rows) for _, rows in groups)
     means = values.groupby([table[factor], table[design.subject]], observed=True).mean()
     return {level: means.xs(level) for level in table[factor].cat.categories}
+
+
+def _cell_effects(design: Design, rows: pd.DataFrame) -> "pd.Series[float]":
+    """Each row's within-cell effect in one group, estimated within subjects and summing to zero.
+
+    Unless it is removed, a subject who lacks the hard conditions raises their group's mean.
+    """
+    cells = rows.groupby(list(design.within), observed=True).ngroup()
+    columns = pd.get_dummies(cells, dtype=float).assign(y=rows[design.dv])
+    centred = (
+        columns - columns.groupby(rows[design.subject], observed=True).transform("mean")
+    ).to_numpy()
+    effects = np.linalg.lstsq(centred[:, :-1], centred[:, -1], rcond=1e-9)[0]
+    return pd.Series(effects[cells], rows.index)

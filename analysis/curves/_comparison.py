@@ -17,6 +17,7 @@ from analysis.curves._summary import summarise, windowed_answers
 from analysis.curves._yoked import read_yoked
 from experiments._errors import InputError, InputWarning
 from experiments.sessions._cohort import Cohort, grammar_of, make_cohort
+from experiments.sessions._schedule import LEARNING_PHASE
 
 # The paper sets its networks' 500 strings against its participants' 480.
 _SLACK = 1.05
@@ -29,12 +30,14 @@ class Comparison:
     ----------
     cohorts : by the run's name for the grammar
     unmatched : why each other grammar's participants have no networks
+    cuts : a sentence for each grammar whose participants or networks had trials that are not used
     results : the paper's choice of cells, and their curves
     """
 
     run: Run
     cohorts: dict[str, Cohort]
     unmatched: dict[str, str]
+    cuts: list[str]
     yoked: pd.DataFrame
     results: GrammarResults
 
@@ -89,6 +92,7 @@ class Comparison:
 
 def compare(run: Run, groups: Mapping[str, Group]) -> Comparison:
     cohorts, unmatched, until, targets = {}, {}, {}, {}
+    cuts = []
     for name, group in groups.items():
         try:
             cohort, end = _line_up(run, name, group)
@@ -97,11 +101,18 @@ def compare(run: Run, groups: Mapping[str, Group]) -> Comparison:
             unmatched[name] = str(error)
             continue
         cohorts[cohort.grammar.name], until[cohort.grammar.name] = cohort, end
+        trained = run.settings["checkpoints"][cohort.grammar.name][-1]
+        if cohort.n_trials < group.n_trials or end < trained:
+            cuts.append(
+                f"Grammar {name}: the comparison ends after {cohort.n_trials} of the participants' "
+                f"{group.n_trials} trials and {end} of the networks' {trained}, and takes the "
+                "block before that for the last. A run made with these sessions would use them all."
+            )
     cells = cell_means(run.folder / "curves.csv", until)
     cells = cells[cells["grammar"].isin(run.grammars)].reset_index(drop=True)
     yoked = read_yoked(run.folder, [*cohorts.values()])
     results = summarise(run.folder, cells, choose_cells(cells, targets), [*cohorts.values()], yoked)
-    return Comparison(run, cohorts, unmatched, yoked, results)
+    return Comparison(run, cohorts, unmatched, cuts, yoked, results)
 
 
 def _line_up(run: Run, name: str, group: Group) -> tuple[Cohort, int]:
@@ -109,6 +120,8 @@ def _line_up(run: Run, name: str, group: Group) -> tuple[Cohort, int]:
     known = next((key for key in run.grammars if key.lower() == name.lower()), None)
     if known is None:
         raise InputError(f"The run has no networks for grammar {name}.")
+    if group.phase != LEARNING_PHASE:
+        raise InputError(f"The sessions have no {LEARNING_PHASE} phase, and so no learning curve.")
     points = run.settings["checkpoints"][known]
     reach = group.n_trials * (1 if group.n_trials in points else _SLACK)
     usable = [point for point in points if point <= group.n_trials]

@@ -43,8 +43,9 @@ class Group:
         trials = self.sessions[self.sessions["phase"] == self.phase]
         person = trials["participant"]
         steps = trials["block"].groupby(person).diff()
-        # A second day may count its blocks from 1 again.
-        block = steps.ne(0).groupby(person).cumsum() if steps.lt(0).any() else trials["block"]
+        # A second day may count its blocks from 1 again, and two sources from different numbers.
+        recount = steps.lt(0).any() or trials["block"][steps.isna()].nunique() > 1
+        block = steps.ne(0).groupby(person).cumsum() if recount else trials["block"]
         return trials.assign(block=block, position=trials.groupby("participant").cumcount() + 1)
 
     @cached_property
@@ -89,6 +90,17 @@ class Group:
         return table.astype({"accuracy": float, "main_accuracy": float}).reset_index()
 
     @cached_property
+    def last_blocks(self) -> "pd.Series[int]":
+        """The block in which each participant reached the usual count."""
+        return self.main[self.main["position"] == self.n_trials].set_index("participant")["block"]
+
+    @property
+    def n_blocks(self) -> int:
+        return int(
+            self.main["block"][self.main["block"] <= self.last_blocks.mode().max()].nunique()
+        )
+
+    @cached_property
     def blocks(self) -> pd.DataFrame:
         """Accuracy and median RT in each block of the main phase that a participant finished."""
         trials = self.main[self.main["position"] <= self.n_trials]
@@ -96,7 +108,8 @@ class Group:
         finished = trials["participant"].map(self.counts) >= self.n_trials
         last = trials["block"] == trials.groupby("participant")["block"].transform("max")
         usual = sizes[finished].groupby(trials["block"]).median()
-        return _scores(trials[finished | ~last | (sizes >= trials["block"].map(usual))], "block")
+        whole = finished | ~last | (sizes >= trials["block"].map(usual))
+        return _scores(trials[whole & (trials["block"] <= self.last_blocks.mode().max())], "block")
 
     def controls(self) -> pd.DataFrame:
         """The same for the last of those blocks and the control phases, as `condition`."""

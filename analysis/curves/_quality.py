@@ -53,6 +53,8 @@ def _faults(group: Group) -> Iterator[str]:
             f"more than the usual {group.n_trials} {group.phase} trials, so perhaps present twice: "
             f"{_with_counts(long)}. Their curves are cut to that count."
         )
+    if len(odd := group.last_blocks[group.last_blocks != group.last_blocks.mode().max()]):
+        yield f"another number of blocks than the others, so theirs differ: {_with_counts(odd)}."
     if len(missed := people["unanswered"][people["unanswered"] > 0].sort_values(ascending=False)):
         yield (
             f"{missed.sum():,} of {missed.sum() + people['answered'].sum():,} trials have no "

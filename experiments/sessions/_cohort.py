@@ -75,7 +75,12 @@ def read_wanted(path: Path, grammars: Sequence[str]) -> pd.DataFrame:
 
 def usual_count(counts: "pd.Series[int]") -> int:
     """The commonest among those over half the largest: false starts say nothing of the design."""
-    return int(counts[counts > counts.max() / 2].mode().max())
+    usual = int(counts[counts > counts.max() / 2].mode().max())
+    # Nor does one person who is there twice, among many who agree on a shorter count.
+    n_usual, commonest = (counts == usual).sum(), int(counts.mode().max())
+    n_commonest = (counts == commonest).sum()
+    outvoted = n_commonest >= 3 * n_usual and n_commonest * commonest > n_usual * usual
+    return commonest if outvoted else usual
 
 
 def grammar_of(trials: pd.DataFrame, grammar: Grammar | None) -> Grammar:

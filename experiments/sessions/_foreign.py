@@ -12,7 +12,7 @@ from experiments._errors import InputError, warn
 from experiments._tables import Table, is_missing, list_names, parse_flag, read_table
 from experiments.grammars import Grammar
 from experiments.sessions._cells import parse_count, parse_measure
-from experiments.sessions._mapping import MAPPABLE, ColumnMap, plain
+from experiments.sessions._mapping import MAPPABLE, ColumnMap, items, plain
 
 Row = dict[str, str]
 
@@ -50,13 +50,21 @@ class ForeignFile:
 
 
 def read_foreign(
-    path: Path, mapping: ColumnMap, grammar: Grammar | None, in_ms: bool
+    path: Path, mapping: ColumnMap, label: str, grammar: Grammar | None, in_ms: bool
 ) -> ForeignFile:
     if path.suffix.lower() in (".json", ".xls", ".ods", ".psydat", ".log"):
         raise InputError(f"{path}: only CSV and .xlsx tables can be imported.")
     required = mapping.required or ["response"]
-    table = read_table(path, required, (*MAPPABLE, "grammar"), may_be_torn=True, foreign=True)
+    siblings = [name.replace(".corr", ".keys") for name in mapping.named.get("correct", [])]
+    optional = (*MAPPABLE, "grammar", *siblings)
+    table = read_table(path, required, optional, may_be_torn=True, foreign=True)
     sources = mapping.sources(table.columns)
+    # If the response follows from the score, the keys still tell a missed trial from an error.
+    pressed = sources.get("response") or [
+        name
+        for name in (*siblings, "response")
+        if name in table.columns and name not in sources.get("correct", [])
+    ]
     _check_sources(path, table, sources, grammar)
     parsers = {**_PARSERS, "rt": _milliseconds if in_ms else parse_measure}
     rows, dropped = dict(table.rows), dict(table.skipped)
@@ -76,24 +84,32 @@ def read_foreign(
                 f'To map it: --value "{column}:{cell:.60}=OURS", with OURS empty for no value.'
             ) from None
 
-    keyboards = [_Keyboard(name, rows) for name in sources.get("response", []) if ".keys" in name]
+    keyboards = [_Keyboard(name, rows) for name in pressed if ".keys" in name]
     trials = {}
     for number, row in rows.items():
         unwanted = [c for c, wanted in mapping.only.items() if not _matches(row[c], wanted)]
         if unwanted:
             dropped[number] = f"--only leaves out this {unwanted[0]}"
         elif keyboards and not any(keyboard.ran(row) for keyboard in keyboards):
-            dropped[number] = f"the keyboard of {' or '.join(sources['response'])} did not run"
+            dropped[number] = f"the keyboard of {' or '.join(pressed)} did not run"
         elif value(number, key := "grammatical" if "grammatical" in sources else "string") is None:
             dropped[number] = f"no value in {' or '.join(sources[key])}"
         else:
             # A `correct` that the user did not map may mean anything, unless nothing else is there.
             wanted = [c for c in sources if c != "correct" or _trusts_correct(mapping, sources)]
             trials[number] = {column: value(number, column) for column in wanted}
+            if (
+                "response" not in sources
+                and pressed
+                and all(is_missing(items(row[name])[0]) for name in pressed)
+            ):
+                trials[number]["correct"] = None
             trials[number]["kept"] = {name: row[name.lower()] for name in mapping.keep}
     file = ForeignFile(path, list_names(table.columns), sources, trials, dropped)
     used = [rows[number] for number in trials]
-    _check_one_design(file, used)
+    if trials and not pressed and "rt" not in sources:
+        warn(f"{path}: with neither responses nor RTs, a missed trial counts as an error.")
+    _check_one_design(file, used, label)
     _identify(file, rows, value)
     _classify(file, grammar)
     _compare_with_own_scores(file, rows)
@@ -144,13 +160,15 @@ def _check_sources(
             )
 
 
-def _check_one_design(file: ForeignFile, rows: list[Row]) -> None:
+def _check_one_design(file: ForeignFile, rows: list[Row], label: str) -> None:
     names = sorted({row.get("grammar", "").lower() for row in rows} - {""})
     if len(names) > 1 and ["grammar"] not in file.sources.values():
         raise InputError(
             f"{file.path}: its column grammar has several values ({list_names(names):.200}). "
             f"Import one at a time, with --only grammar={names[0]:.40}."
         )
+    if len(names) == 1 and names != [label.lower()] and ["grammar"] not in file.sources.values():
+        warn(f"{file.path}: its column grammar says {names[0]:.40}, but it is imported as {label}.")
     loops = Counter(" and ".join(_loops(row)) for row in rows)
     if len(loops) > 1 and "phase" not in file.sources and len(file.sources.get("response", [])) < 2:
         counts = ", ".join(f"{name or 'no loop'} ({n})" for name, n in loops.items())

@@ -106,7 +106,7 @@ def import_sessions(
     label, rules = _label_or_grammar(grammar)
     mapping = ColumnMap(columns or {}, values or {}, only or {}, keep)
     paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
-    tables = _read_all(paths, mapping, rules, rt_unit)
+    tables = _read_all(paths, mapping, label, rules, rt_unit)
     sessions = _by_participant(tables, phase.strip().lower() or LEARNING_PHASE, id_from_name)
     blocks = {t.get("block") or "" for _, trials in sessions.values() for t in trials}
     first_block = min((int(block) for block in blocks if block.isdecimal()), default=1)
@@ -163,12 +163,12 @@ def _label_or_grammar(grammar: str | Path | Grammar) -> tuple[str, Grammar | Non
 
 
 def _read_all(
-    paths: list[Path], mapping: ColumnMap, grammar: Grammar | None, rt_unit: str | None
+    paths: list[Path], mapping: ColumnMap, label: str, grammar: Grammar | None, rt_unit: str | None
 ) -> list[ForeignFile]:
     tables, idle = [], []
     for path in paths:
         try:
-            table = read_foreign(path, mapping, grammar, rt_unit == "ms")
+            table = read_foreign(path, mapping, label, grammar, rt_unit == "ms")
         except NoHeaderError as error:
             if not isinstance(error, EmptyFileError) and not _never_began(path, mapping):
                 raise
@@ -205,6 +205,8 @@ def _by_participant(
     seen: dict[str, str] = {}
     for table in tables:
         found = defaultdict(list)
+        if id_from_name and len({t.get("participant") for t in table.trials.values()} - {None}) > 1:
+            raise InputError(f"{table.path} holds several participants, so its name is no id.")
         for row, trial in table.trials.items():
             name = table.path.stem.split("_")[0] if id_from_name else trial.get("participant")
             if not name:
@@ -220,6 +222,10 @@ def _by_participant(
                     f"in {table.path}. Leave out one of them, or correct the id."
                 )
             seen[person(name)], sessions[name] = name, (table.path, trials)
+    usual = median(len(trials) for _, trials in sessions.values())
+    for name, (path, trials) in sessions.items():
+        if len(trials) >= 2 * usual:
+            warn(f"{path}: is {name} there twice? They have {len(trials)} trials; most, {usual:g}.")
     return sessions
 
 

@@ -74,7 +74,9 @@ class ColumnMap:
         is_text = column in ("participant", "string", "phase", "block")
         if plain(cell) in values:
             return parse(values[plain(cell)]) if values[plain(cell)] else None
-        if not cell or (is_missing(cell) and not is_text):
+        # NA may be a string, or someone's initials; no id is what a program writes for nothing.
+        is_void = column == "participant" and cell in ("null", "undefined", "None", "NaN")
+        if not cell or is_void or (is_missing(cell) and not is_text):
             return None
         if not is_text and (listed := items(cell)) != [cell]:
             found = [self.translate(column, item, parse) for item in listed]

@@ -1,5 +1,6 @@
 """Ordering an imported session, and counting its trials and blocks from 1."""
 
+import re
 from collections import Counter
 from itertools import groupby, pairwise
 from typing import Any
@@ -21,8 +22,9 @@ def in_order(trials: Trials, who: str) -> Trials:
         return trials
     phases = list(dict.fromkeys(trial["phase"] for trial in trials))
     blocks = list(dict.fromkeys(trial.get("block", "") for trial in trials))
-    if all(block.isdecimal() for block in blocks):
-        blocks.sort(key=int)
+    parts = {block: re.fullmatch(r"(\D*)(\d+)", block) for block in blocks}
+    if all(parts.values()) and len({match[1] for match in parts.values() if match}) == 1:
+        blocks.sort(key=lambda block: int(re.sub(r"\D", "", block)))  # B2 before B10.
 
     def place(trial: dict[str, Any]) -> tuple[int, int, int]:
         return phases.index(trial["phase"]), blocks.index(trial.get("block", "")), trial["trial"]

@@ -136,6 +136,15 @@ def test_post_hoc_tests_use_one_value_a_subject():
     assert np.exp(paired["log_posterior_odds"] - paired["log_bf"]) == pytest.approx(0.587, abs=1e-3)
 
 
+def test_dropping_out_does_not_bias_a_post_hoc_difference():
+    data = table((20, 20), time=5)
+    data["y"] = data["time"] + (data["group"] == "g0") + data["y"] / 1000
+    data = data.query("group == 'g0' or time == 0 or subject in ['s10', 's11']")
+    result = bayes_anova(data, "y", **MIXED)
+    assert result.post_hoc()["difference"][0] == pytest.approx(1, abs=0.005)
+    assert "group: g0 (100), g1 (28)" in str(result)
+
+
 def test_sensitivity_refits_at_each_width():
     data = table()
     found = bayes_anova(data, "y", between="group").sensitivity([0.2, 2])
@@ -218,6 +227,7 @@ def test_the_command_reads_a_spreadsheets_file_and_finds_the_design(script, tmp_
     ("rows", "cause"),
     [
         ("a;1,204\nb;873", "row 2, column y: '1,204' may have a decimal mark or a thousands"),
+        ("007;1\n7;2", "'7' and '007' look like one level"),
         ("a;1\nb;12%", "row 3, column y: expected a number"),
         ("old;1\nOld;2", "row 3, column g: 'Old' and 'old' look like one level"),
     ],

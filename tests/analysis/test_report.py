@@ -134,6 +134,16 @@ class TestWithoutDrawing:
         assert set(report.tables["learning_curves"]["trials"]) == {100}
         assert "more trials than the participants" in report.left_out["String length (A)"]
         assert "It takes 6 participants" in report.findings[0]
+        assert "after 100 of the participants' 120 trials and 100 of" in report.findings[-1]
+
+    def test_one_odd_session_does_not_redefine_the_design(self, trials, tmp_path):
+        people = trials.query("grammar == 'A' and phase == 'implicit'").copy()
+        people.loc[people["participant"] == "sim002", "block"] += 1
+        again = people.query("participant == 'sim001'").assign(trial=range(241, 481))
+        report = report_on(pd.concat([people, again]), tmp_path)
+        assert "perhaps present twice: sim001 (480)" in report.path.read_text(encoding="utf-8")
+        expected = people.groupby((people["trial"] - 1) // 60)["correct"].mean()
+        np.testing.assert_allclose(report.tables["accuracy_blocks"]["mean"], expected)
 
     def test_every_fault_in_the_sessions_is_stated(self, trials, tmp_path):
         people = real(trials).astype({"response": "Int8", "correct": "Int8"})
@@ -180,7 +190,7 @@ class TestWithoutDrawing:
         "rows",
         [
             "participant == 'sim001' and trial == 1",
-            "participant == 'sim001' and grammar == 'A'",
+            "participant < 'sim003' and grammar == 'A'",
             "participant < 'sim003' and grammatical == 1 and correct == 1",
         ],
     )

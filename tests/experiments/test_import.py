@@ -112,6 +112,16 @@ def test_class_and_response_can_follow_from_the_grammar_and_the_score(imported):
     )
 
 
+def test_a_score_without_a_key_is_a_missed_trial(imported):
+    columns = dict(string="word", grammatical="legal", correct="key.corr")
+    assert imported(BUILDER, columns=columns)["correct"] == [True, True, None, False]
+
+
+def test_named_blocks_are_in_the_order_of_their_numbers(imported):
+    text = "participant,block,trial,grammatical,response\nS1,B1,1,1,1\nnull,B10,1,1,\nS1,B2,1,1,0\n"
+    assert imported(text)["response"] == [True, False, None]
+
+
 def test_two_keyboards_fill_one_column(imported):
     text = "participant,grammatical,a.keys,a.corr,b.keys,b.corr\n1,1,y,1,,\n1,1,,,n,0\n1,1,,,,\n"
     trials = imported(text, columns=dict(response=["a.keys", "b.keys"]), values=KEYS["values"])
@@ -138,6 +148,11 @@ def test_an_aborted_run_is_skipped_by_name_or_refused_when_alone(imported, abort
     ("text", "change", "warning"),
     [
         (BUILDER, dict(values=dict(response=dict(y=0, n=1))), r"key\.corr contradicts .* 3 of 4"),
+        (
+            BUILDER.replace("participant,,", "participant,grammar,").replace("0310,,", "0310,B,"),
+            {},
+            "says b",
+        ),
         (BUILDER, dict(grammar="Reber"), "not the one that grammar Reber gives"),
         (BUILDER.replace("0,,,,,,0310", "0,,,y,1,1,0310"), {}, r"warm\.thisN \(1\), main"),
     ],
@@ -160,6 +175,7 @@ def test_a_likely_mistake_is_pointed_out(imported, text, change, warning):
         ([SHEET + "NA,1,2,1,0\n"], {}, "rows 7 and 14 are both trial 2"),
         ([SHEET + ",1,3,1,0\n"], {}, "row 14: this trial has no id"),
         ([SHEET], dict(values=dict(response={1: 0})), "one of the mapped values"),
+        ([SHEET], dict(id_from_name=True), "several participants"),
         ([SHEET], dict(grammar="my grammar/1"), "label is up to 40"),
         (["participant,grammar,grammatical,response\n1,A,1,1\n2,B,1,1\n"], {}, "--only grammar=a"),
     ],

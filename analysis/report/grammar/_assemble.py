@@ -71,6 +71,7 @@ def grammar_page(
             sections["Networks"] = [*Networks(comparison, seed).section()]
     tables = [item.name for items in sections.values() for item in items if isinstance(item, Table)]
     sections["Methods"] = [*methods_section(groups, comparison, tables, seed)]
+    answer.findings += comparison.cuts if comparison else []
     if notes:
         answer.findings.append(f"Read the {counted(len(notes), 'note')} on data quality below.")
     simulated = any(group.simulated for group in groups.values())

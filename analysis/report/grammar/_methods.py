@@ -70,7 +70,7 @@ def methods_section(
     groups: Mapping[str, Group], comparison: Comparison | None, tables: Collection[str], seed: int
 ) -> Iterator[Item]:
     design = [_participants(groups)] if groups else []
-    design += [_networks(comparison)] if comparison else []
+    design += [_networks(comparison), *comparison.cuts] if comparison else []
     sentences = [
         text for name, text in _ANALYSES.items() if any(re.fullmatch(name, t) for t in tables)
     ]
@@ -93,7 +93,7 @@ def _participants(groups: Mapping[str, Group]) -> str:
     kind = "Simulated participants" if any(g.simulated for g in groups.values()) else "Participants"
     parts = [
         f"grammar {name} (n = {len(g.participants)}; {counted(g.n_trials, 'trial')} in "
-        f"{counted(g.main['block'][g.main['position'] <= g.n_trials].nunique(), 'block')})"
+        f"{counted(g.n_blocks, 'block')})"
         for name, g in groups.items()
     ]
     return f"{kind} classified strings of {listed(parts)}."

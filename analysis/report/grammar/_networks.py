@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
+from numpy import log, sign
 
 from analysis.bayes import BayesTTest, bayes_ttest
 from analysis.bayes._wording import evidence, signed
@@ -61,10 +62,14 @@ class Networks:
         tests = self.advantages[0]
         if not tests:
             return "The run is too small to compare the architectures."
+        signs = {g: sign(t.difference) * (t.log_bf > log(3)) for g, t in tests.items()}
         sides = {
-            "Recurrent networks are more accurate": [g for g, t in tests.items() if t.low > 0],
-            "Feedforward networks are more accurate": [g for g, t in tests.items() if t.high < 0],
-            "Neither is clearly ahead": [g for g, t in tests.items() if t.low <= 0 <= t.high],
+            claim: [grammar for grammar in signs if signs[grammar] == side]
+            for side, claim in (
+                (1, "Recurrent networks are more accurate"),
+                (-1, "Feedforward networks are more accurate"),
+                (0, "Neither is clearly ahead"),
+            )
         }
         return " ".join(
             f"{claim} on {len(names)} of {len(tests)} grammars."

@@ -22,6 +22,7 @@ def paper_section(comparison: Comparison) -> Iterator[Item]:
         "cell reaches their level, the curves end together by construction. The agents are the "
         "participants and the two architectures, whose seeds are treated as subjects."
     )
+    yield from comparison.cuts
     chosen = results.chosen.drop(columns=["validation_accuracy", "n_parameters", "n_seeds"])
     yield Table(
         "selected_cells", "The chosen cells. The target is the participants' last block.", chosen

@@ -48,9 +48,9 @@ def participants_section(groups: Mapping[str, Group]) -> Iterator[Item]:
 
 def accuracy_finding(name: str, group: Group) -> str:
     row = _accuracy(group)
-    who = f"Grammar {name}, {counted(len(group.participants), 'participant')}"
+    who = f"Grammar {name}, {counted(int(row['participants']), 'participant')}"
     if not row["answered"]:
-        return f"{who}: no trial was answered."
+        return f"Grammar {name}: no trial was answered."
     text = (
         f"{who}: {row['pooled_accuracy']:.2%} of {row['answered']:,} answered trials were correct."
     )
