@@ -2,11 +2,10 @@
 
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -15,6 +14,7 @@ if not __package__:  # Run by path: use this checkout, installed or not.
 
 from experiments._cli import run_script
 from experiments._errors import InputError, InputWarning, warn
+from modeling._arguments import listed, require_modeling
 
 if TYPE_CHECKING:
     from analysis.curves import GrammarResults
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 __all__ = ["fit_grammar"]
 
-_T = TypeVar("_T")
 _OUT = Path("data/runs/grammar")
 _ARCHITECTURES = ["ff", "rnn"]
 _LAYERS = [2, 3, 4, 5, 7, 10]
@@ -81,11 +80,7 @@ def fit_grammar(
     InputError
         For a bad option or file, or a folder that holds another run. Nothing is written then.
     """
-    if not find_spec("torch"):
-        raise InputError(
-            'Training needs the modeling extra: pip install ".[modeling]" in a clone, '
-            'or pip install "torch>=2.11" anywhere.'
-        )
+    require_modeling("torch")
     # Imported late: they take seconds, which --help and every worker's start would pay.
     from analysis.compare_curves import compare_curves
     from analysis.curves._figures import save_figures
@@ -97,9 +92,9 @@ def fit_grammar(
     from modeling.grammar._study import plan_study
 
     settings = Settings(
-        architectures=tuple(sorted({name.lower() for name in _listed(architectures)})),
-        parameters=tuple(sorted(set(_listed(parameters)))),
-        layers=tuple(sorted(set(_listed(layers)))),
+        architectures=tuple(sorted({name.lower() for name in listed(architectures)})),
+        parameters=tuple(sorted(set(listed(parameters)))),
+        layers=tuple(sorted(set(listed(layers)))),
         n_learning_rates=n_learning_rates,
         n_seeds=n_seeds,
         seed=seed,
@@ -107,7 +102,7 @@ def fit_grammar(
         activation=activation.lower(),
         disjoint=disjoint,
     )
-    study = plan_study(settings, _listed(grammars), sessions, n_trials, device)
+    study = plan_study(settings, listed(grammars), sessions, n_trials, device)
     targets = {cohort.grammar.name: last_block_accuracy(cohort) for cohort in study.cohorts}
     with study.open(Path(out), n_workers, progress) as run:
         study.search(run)
@@ -134,12 +129,6 @@ def fit_grammar(
         warn(f"The run is complete, but has no report: {error}")
         return results
     return replace(results, report=written)
-
-
-def _listed(values: Iterable[_T]) -> list[_T]:
-    """Take one value for a list of one: "CF" must not become the grammars C and F."""
-    several = isinstance(values, Iterable) and not isinstance(values, str)
-    return list(values) if several else [cast(_T, values)]
 
 
 def _budgets(options: Sequence[str]) -> list[int]:

@@ -29,6 +29,20 @@ def resolve_device(name: str) -> str:
     return name
 
 
+def resolve_precision(name: str, device: str) -> str:
+    """`auto` is bfloat16 only with hardware for it: emulated, it is up to 100 times slower."""
+    if name in ("float32", "bfloat16"):
+        return name
+    if name != "auto":
+        raise InputError(f"--precision must be auto, float32 or bfloat16; got {name!r}.")
+    if device == "cpu":
+        features = torch.cpu.get_capabilities()
+        native = features.get("avx512_bf16") or features.get("amx_bf16")
+    else:
+        native = device.startswith("cuda") and torch.cuda.is_bf16_supported(False)
+    return "bfloat16" if native else "float32"
+
+
 def default_workers(device: str) -> int:
     """A worker for each core that this process may use, or one for a GPU."""
     if device != "cpu":

@@ -34,24 +34,28 @@ class Unit(NamedTuple):
     compute: Callable[[], Mapping[str, pd.DataFrame]]
 
 
-@dataclass(frozen=True)
+@dataclass
 class RunFolder:
+    """Set `complete` to False if the work was cut short on purpose."""
+
     path: Path
     n_workers: int
     progress: bool
+    complete: bool = True
+
+    def has(self, unit: Unit, tables: Sequence[str]) -> bool:
+        return all(_part(self.path, unit, table).exists() for table in tables)
 
     def fill(self, label: str, tables: Sequence[str], units: Callable[[], Iterator[Unit]]) -> None:
         """Compute the units that are missing, then join all of them into one CSV a table.
 
         `units` is called afresh for each pass, so that no list of them need be held.
         """
-
-        def is_done(unit: Unit) -> bool:
-            return all(_part(self.path, unit, table).exists() for table in tables)
-
-        done = [is_done(unit) for unit in units()]
+        done = [self.has(unit, tables) for unit in units()]
         if n_missing := done.count(False):
-            jobs = (partial(_store, self.path, unit) for unit in units() if not is_done(unit))
+            jobs = (
+                partial(_store, self.path, unit) for unit in units() if not self.has(unit, tables)
+            )
             with closing(run_jobs(jobs, min(self.n_workers, n_missing))) as steps:
                 if self.progress:
                     show_progress(steps, label, len(done) - n_missing, len(done))
@@ -106,8 +110,9 @@ def open_run(
             if here not in [first, *record["resumed_with"]]:
                 record["resumed_with"].append(here)
             write_record(path / "run.json", record, RUN_FORMAT_VERSION)
-        yield RunFolder(path, n_workers, progress)
-        write_record(path / "run.json", {**record, "status": "complete"}, RUN_FORMAT_VERSION)
+        yield (run := RunFolder(path, n_workers, progress))
+        status = "complete" if run.complete else "incomplete"
+        write_record(path / "run.json", {**record, "status": status}, RUN_FORMAT_VERSION)
 
 
 def _earlier_record(path: Path, settings: Mapping[str, Any]) -> dict[str, Any] | None:

@@ -1,0 +1,3 @@
+"""What tells a network its task: rule vectors, word counts and sentence encoders."""
+
+__all__: list[str] = []

@@ -1,0 +1,132 @@
+"""A pretrained transformer that turns sentences into vectors."""
+
+import hashlib
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from experiments._errors import InputError
+
+N_TUNED_LAYERS = 3
+
+
+@contextmanager
+def _fetching(source: str) -> Iterator[None]:
+    """Keep the libraries quiet, and turn their many ways of failing into one message."""
+    from huggingface_hub.utils import logging as hub_logging
+
+    hub_logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InputError(
+            f"The language model {source} could not be downloaded or opened ({cause}). Check its "
+            "name and the connection to huggingface.co, or give a folder that holds it."
+        ) from None
+
+
+def revision_of(source: str) -> str:
+    """The hub's commit or, for a folder, a digest of its files. Offline, the last one fetched."""
+    from huggingface_hub import hf_hub_download
+
+    if Path(source).is_dir():
+        digest = hashlib.sha256()
+        for path in sorted(path for path in Path(source).iterdir() if path.is_file()):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()[:40]
+    with _fetching(source):
+        return Path(hf_hub_download(source, "config.json")).parent.name
+
+
+class Encoder(nn.Module):
+    """Frozen, with dropout off, until `tune` or `blank` gives it layers to train."""
+
+    def __init__(self, source: str, revision: str) -> None:
+        super().__init__()
+        import transformers  # Takes seconds, which a filled cache spares.
+
+        transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        if Path(source).is_dir() and revision_of(source) != revision:
+            raise InputError(f"The files in {source} have changed since the network was trained.")
+        with _fetching(source):
+            self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
+                source, revision=revision
+            )
+            whole = transformers.AutoModel.from_pretrained(
+                source, revision=revision, dtype=torch.float32
+            )
+        self.is_clip = whole.config.model_type.startswith("clip")
+        if whole.config.is_encoder_decoder:
+            whole = whole.get_encoder()
+        self.transformer: Any = getattr(whole, "text_model", whole)
+        self.transformer.config.use_cache = False
+        self.requires_grad_(False).eval()
+        self._below: dict[str, Tensor] = {}
+        self._injected: Tensor | None = None
+
+    def forward(self, sentences: Sequence[str]) -> Tensor:
+        """The mean (n_sentences, width) of the last layer over tokens; CLIP's own pooled output."""
+        ids = [torch.tensor(self.tokenizer(text)["input_ids"]) for text in sentences]
+        limit = getattr(self.transformer.config, "max_position_embeddings", 512)
+        if (longest := max(map(len, ids))) > limit:
+            raise InputError(f"An instruction has {longest} tokens; this encoder reads {limit}.")
+        device, pad = self.transformer.device, nn.utils.rnn.pad_sequence
+        mask = pad([torch.ones_like(row) for row in ids], batch_first=True).to(device)
+        if self._below:
+            self._injected = pad([self._below[text] for text in sentences], batch_first=True).to(
+                device
+            )
+        output = self.transformer(
+            input_ids=pad(ids, batch_first=True).to(device), attention_mask=mask
+        )
+        if self.is_clip:
+            return torch.as_tensor(output.pooler_output)
+        states: Tensor = output.last_hidden_state
+        return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+    def below_tuned_layers(self, sentence: str) -> Tensor:
+        """The states (n_tokens, width) that enter the last three layers."""
+        seen: list[Tensor] = []
+        first = self._layers()[-N_TUNED_LAYERS:][0]
+        with first.register_forward_pre_hook(lambda _, args: seen.append(args[0][0])):
+            self([sentence])
+        return seen[0]
+
+    def tune(self, below: dict[str, Tensor]) -> None:
+        """Keep the last three layers alone, to be trained on those sentences' states."""
+        layers = self._layers()
+        del layers[:-N_TUNED_LAYERS]
+        self._below = below
+        layers[0].register_forward_pre_hook(lambda _, args: (self._injected, *args[1:]))
+        layers.requires_grad_(True)
+        getattr(self.transformer, "ln_f", layers).requires_grad_(True)  # GPT's final norm.
+
+    def blank(self, seed: int) -> None:
+        """Replace all layers by one new one."""
+        config = deepcopy(self.transformer.config)
+        config.num_hidden_layers = 1
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            new = type(self.transformer)(config).requires_grad_(False).eval()
+        new.embeddings, self.transformer = self.transformer.embeddings, new
+        self._layers().requires_grad_(True)
+
+    def trained(self) -> dict[str, nn.Parameter]:
+        return {name: weights for name, weights in self.named_parameters() if weights.requires_grad}
+
+    def _layers(self) -> nn.ModuleList:
+        depth = self.transformer.config.num_hidden_layers
+        for module in self.transformer.modules():
+            if isinstance(module, nn.ModuleList) and len(module) == depth:
+                return module
+        raise InputError("This encoder has no plain stack of layers, so it cannot be tuned.")

@@ -1,0 +1,58 @@
+"""The models by name."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from experiments._errors import InputError
+from experiments._files import read_toml
+
+RULES = ("simple", "structure")
+WORDS = "words"
+_TABLE = read_toml(Path(__file__).with_name("models.toml"))
+
+
+@dataclass(frozen=True)
+class Model:
+    """See models.toml.
+
+    Attributes
+    ----------
+    blank : the encoder keeps its word embeddings, and gets one new layer for all its own
+    tuned : the encoder's last three layers are fine-tuned
+    revision : of the encoder's weights, once they have been fetched
+    """
+
+    name: str
+    source: str
+    hidden: list[int] | None = None
+    blank: bool = False
+    tuned: bool = False
+    revision: str = ""
+
+    @property
+    def reads(self) -> bool:
+        return self.source not in RULES
+
+    @property
+    def has_encoder(self) -> bool:
+        return self.reads and self.source != WORDS
+
+
+def find_model(name: str) -> Model:
+    """A name of ours, a Hugging Face id or a folder; an encoder's may end in -nonlinear, -tuned."""
+    base = name.removesuffix("-tuned").removesuffix("-nonlinear")
+    if base.lower() in _TABLE:
+        model = Model(name.lower(), **_TABLE[base.lower()])
+    elif Path(base, "config.json").is_file():
+        model = Model(name, str(Path(base).resolve()), [])
+    elif "/" in base:
+        model = Model(name, base, [])
+    else:
+        raise InputError(
+            f"--model must be one of {', '.join(_TABLE)}, a Hugging Face id such as "
+            f"sentence-transformers/all-MiniLM-L6-v2, or a model's folder; got {name!r}."
+        )
+    if base != name and (model.blank or not model.has_encoder):
+        raise InputError(f"--model {name}: only a pretrained encoder can be nonlinear or tuned.")
+    hidden = [256, 256] if "-nonlinear" in name[len(base) :] else model.hidden
+    return replace(model, hidden=hidden, tuned=name.endswith("-tuned"))

@@ -1,0 +1,114 @@
+"""A GRU with ReLU for tanh, whose backward pass through time is written by hand.
+
+    r = σ(W_r x + b_r + U_r h + c_r), and z likewise
+    n = relu(W_n x + b_n + r ⊙ (U_n h + c_n))
+    h ← (1 − z) ⊙ n + z ⊙ h
+
+A step's gates lie side by side as [n | r | z | U_n h + c_n]. The input's product fills the first
+three and the state's is added to the last three, so W has the rows n, r, z and U has r, z, n.
+Each weight's gradient is then one product over all steps, after the loop.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+INITIAL_ACTIVITY = 0.1
+# Rows a power of two apart would compete for the same cache lines.
+_PADDING = 16
+_aten = torch.ops.aten
+
+
+class Workspace:
+    """Memory kept from step to step, since fresh pages cost as much as the gates' arithmetic.
+
+    A second forward pass overwrites the first, and autograd then refuses the first's backward.
+    """
+
+    def __init__(self) -> None:
+        self._buffers: dict[str, Tensor] = {}
+
+    def __deepcopy__(self, memo: object) -> "Workspace":
+        return Workspace()
+
+    def get(self, name: str, like: Tensor, *shape: int) -> Tensor:
+        kept = self._buffers.get(name)
+        if kept is None or (kept.shape, kept.dtype, kept.device) != (
+            shape,
+            like.dtype,
+            like.device,
+        ):
+            kept = self._buffers[name] = like.new_empty(shape)
+        return kept
+
+
+def _add_product(out: Tensor, first: Tensor, second: Tensor) -> None:
+    """The product has the precision of `second`; the sum keeps that of `out`."""
+    if out.dtype == second.dtype:
+        out.addmm_(first, second)
+    else:
+        out.add_(first.to(second.dtype) @ second)
+
+
+class Recurrence(torch.autograd.Function):
+    """States (n_steps, n_trials, n_units), given
+
+    inputs : (n_steps, n_trials, n_inputs), which get no gradient
+    constant : (n_trials, 4 n_units) all that the gates get on every step: biases and the task
+    w, u : (3 n_units, n_inputs) and (3 n_units, n_units)
+    precision : of the matrix products
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        inputs: Tensor,
+        constant: Tensor,
+        w: Tensor,
+        u: Tensor,
+        precision: torch.dtype,
+        workspace: Workspace,
+    ) -> Tensor:
+        (n_steps, n_trials, _), size = inputs.shape, u.shape[1]
+        # Without a backward pass to come, one step's gates are enough.
+        n_kept = n_steps if any(ctx.needs_input_grad) else 1
+        gates = workspace.get(f"gates {n_kept}", u, n_kept, n_trials, 4 * size + _PADDING)
+        states = u.new_empty(n_steps + 1, n_trials, size)
+        states[0] = INITIAL_ACTIVITY
+        w_t, u_t = w.T.contiguous().to(precision), u.T.contiguous().to(precision)
+        for step, (x, h, new) in enumerate(zip(inputs, states, states[1:], strict=False)):
+            now = gates[step % n_kept, :, : 4 * size].copy_(constant)
+            _add_product(now[:, : 3 * size], x, w_t)
+            _add_product(now[:, size:], h, u_t)
+            now[:, size : 3 * size].sigmoid_()
+            n, r, z, recurrent = now.chunk(4, 1)
+            torch.lerp(n.addcmul_(r, recurrent).relu_(), h, z, out=new)
+        ctx.save_for_backward(inputs, u, gates, states)
+        ctx.precision, ctx.workspace = precision, workspace
+        return states[1:]
+
+    @staticmethod
+    def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, u, gates, states = ctx.saved_tensors
+        size, u = u.shape[1], u.to(ctx.precision)
+        errors = ctx.workspace.get("errors", gates, *gates.shape)[..., : 4 * size]
+        d_h, d_constant = torch.zeros_like(states[0]), torch.zeros_like(errors[0])
+        for step in reversed(range(len(inputs))):
+            now, error = gates[step], errors[step]
+            n, r, z, recurrent = now[:, : 4 * size].chunk(4, 1)
+            d_n, d_r, d_z, d_recurrent = error.chunk(4, 1)
+            d_h += outer[0][step]
+            torch.sub(states[step], n, out=d_z).mul_(d_h)
+            torch.addcmul(d_h, d_h, z, value=-1, out=d_n)
+            _aten.threshold_backward(d_n, n, 0, grad_input=d_n)
+            torch.mul(d_n, recurrent, out=d_r)
+            torch.mul(d_n, r, out=d_recurrent)
+            d_rz = error[:, size : 3 * size]
+            _aten.sigmoid_backward(d_rz, now[:, size : 3 * size], grad_input=d_rz)
+            _add_product(d_h.mul_(z), error[:, size:], u)
+            d_constant += error
+        flat = errors.flatten(0, 1).to(ctx.precision)
+        d_w = flat[:, : 3 * size].T @ inputs.flatten(0, 1).to(ctx.precision)
+        d_u = flat[:, size:].T @ states[:-1].flatten(0, 1).to(ctx.precision)
+        return None, d_constant, d_w.to(states.dtype), d_u.to(states.dtype), None, None

@@ -1,0 +1,114 @@
+"""One network of a study: how it starts, and its stages of training."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from experiments._seeding import generator
+from experiments.tasks._instructions import TRAINING, words
+from modeling.language._cache import encoded
+from modeling.language._features import read_all, rule_vectors, trainable_encoder, word_counts
+from modeling.language._models import WORDS, Model
+from modeling.sensorimotor._batches import Batches
+from modeling.sensorimotor._confidence import ConfidenceCells
+from modeling.sensorimotor._learner import Learner
+from modeling.sensorimotor._network import Network
+from modeling.sensorimotor._recipe import Recipe, Stage
+from modeling.sensorimotor._training import Progress, Trainer
+from modeling.sensorimotor._trials import TrialSource
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: Model
+    recipe: Recipe
+    holdout: str
+    held_out: tuple[str, ...]
+    seed: int
+    instructions: pd.DataFrame
+    cells: ConfidenceCells
+    device: str
+    precision: str
+
+    @property
+    def name(self) -> str:
+        """Fit for a file: an id's slashes go, and a digest keeps such names apart."""
+        model = self.model.name
+        if not re.fullmatch(r"[a-z-]+", model):
+            plain = re.sub(r"[^A-Za-z0-9]+", "-", Path(model).name)[:40]
+            model = f"{plain}-{hashlib.sha256(model.encode()).hexdigest()[:6]}"
+        return f"{model}_holdout-{self.holdout}_seed-{self.seed}"
+
+    @cached_property
+    def taught(self) -> pd.DataFrame:
+        """All that training, normalisation and stopping ever see of the instructions."""
+        table = self.instructions
+        rows = (table["set"] == TRAINING) & ~table["task"].isin(self.held_out)
+        return table[rows].reset_index(drop=True)
+
+    def stages(self) -> list[tuple[str, Stage, int]]:
+        """Each stage's name and its last step."""
+        training, tuning = self.recipe.training, self.recipe.tuning
+        if not self.model.tuned:
+            return [("training", training, training.n_steps)]
+        n_before = min(tuning.after_epochs * training.epoch_steps, training.n_steps)
+        return [("training", training, n_before), ("tuning", tuning, tuning.n_steps)]
+
+    def source(self) -> TrialSource:
+        return TrialSource(self.recipe.stride, self.cells, self.device)
+
+
+def start_learner(plan: Plan) -> Learner:
+    model, sentences = plan.model, plan.taught["instruction"].tolist()
+    rng = generator(plan.seed, "language", plan.holdout)
+    vocabulary, rules, encoder = [], None, None
+    if not model.reads:
+        features = rules = rule_vectors(model, rng)
+    elif model.source == WORDS:
+        vocabulary = sorted({word for sentence in sentences for word in words(sentence)})
+        features = word_counts(sentences, vocabulary)
+    elif model.blank:
+        encoder = trainable_encoder(model, sentences, int(rng.integers(2**63)))
+        features = read_all(encoder, sentences)
+        encoder.to(plan.device)
+    else:
+        features = torch.stack(encoded(model, sentences))
+    network = Network(features.shape[1], model.hidden, plan.recipe.units)
+    network.initialise(generator(plan.seed, "weights", plan.holdout), plan.recipe.readout_bias)
+    if plan.recipe.standardise and model.reads:
+        spread = features.std(0)
+        network.centre.copy_(features.mean(0))
+        # Scaled one by one, rare words would swamp the rest; a few of GPT's units do so unscaled.
+        network.scale.copy_(
+            (spread if model.has_encoder else spread.square().mean().sqrt()).clamp(min=1e-6)
+        )
+    network.precision = getattr(torch, plan.precision)
+    return Learner(
+        model, plan.recipe, plan.cells, network.to(plan.device), vocabulary, rules, encoder
+    )
+
+
+def train(
+    plan: Plan, folder: Path, max_steps: int | None, label: str
+) -> tuple[Learner, list[Progress], bool]:
+    """The learner, each stage's progress, and whether training is complete."""
+    learner, done = start_learner(plan), list[Progress]()
+    batches = Batches(plan.taught, plan.source(), plan.seed)
+    for name, stage, n_steps in plan.stages():
+        allowed = (
+            n_steps if max_steps is None else min(n_steps, max_steps - sum(p.step for p in done))
+        )
+        if name == "tuning":
+            # States below the tuned layers are looked up by sentence, so the others stay unseen.
+            sentences = plan.instructions["instruction"].tolist()
+            learner.encoder = trainable_encoder(plan.model, sentences).to(plan.device)
+        trainer = Trainer(learner, plan.taught, batches, stage, (plan.holdout, name), folder)
+        done.append(trainer.run(allowed, label and f"{label}, {name}"))
+        if done[-1].step < n_steps and not done[-1].converged:
+            return learner, done, False
+    return learner, done, True

@@ -1,0 +1,160 @@
+"""A study of instructed networks: its inputs, all checked before any work, and its units."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from experiments._errors import InputError, check_range
+from experiments.tasks import read_instructions
+from experiments.tasks._structure import holdouts
+from modeling.language._cache import encoded
+from modeling.language._encoder import revision_of
+from modeling.language._models import Model, find_model
+from modeling.runs._devices import (
+    MAX_WORKERS,
+    default_workers,
+    one_fast_thread,
+    resolve_device,
+    resolve_precision,
+)
+from modeling.runs._folder import RunFolder, Unit, open_run
+from modeling.sensorimotor._calibration import MEASURED_WITH, calibrated_cells
+from modeling.sensorimotor._confidence import ConfidenceCells
+from modeling.sensorimotor._plan import Plan
+from modeling.sensorimotor._recipe import load_recipe
+from modeling.sensorimotor._results import InstructedResults
+from modeling.sensorimotor._units import TABLES, calibrate, fit_network
+
+MAX_NETWORKS = 10_000
+
+
+@dataclass(frozen=True)
+class Study:
+    plans: list[Plan]
+    calibration: Plan | None
+
+    def run(
+        self, out: Path, max_steps: int | None, n_workers: int | None, progress: bool
+    ) -> InstructedResults:
+        first = self.plans[0]
+        n_workers = default_workers(first.device) if n_workers is None else n_workers
+        check_range("--workers", n_workers, 1, MAX_WORKERS)
+        if max_steps is not None:
+            check_range("--max-steps", max_steps, 1, 10**12)
+        self._fill_cache(progress)
+        # Each network shows its own progress, which a bar would be drawn over.
+        with open_run(
+            out, self._record(), inputs={}, device=first.device, n_workers=n_workers, progress=False
+        ) as run:
+            cells = self._cells(run, progress)
+
+            def units() -> Iterator[Unit]:
+                for plan in self.plans:
+                    work = partial(
+                        fit_network, replace(plan, cells=cells), run.path, max_steps, progress
+                    )
+                    whole = Unit(plan.name, work)
+                    is_cut = max_steps is not None and max_steps < sum(n for *_, n in plan.stages())
+                    yield (
+                        Unit(f"{plan.name}_to-{max_steps}", work)
+                        if is_cut and not run.has(whole, TABLES)
+                        else whole
+                    )
+
+            run.fill("Networks", TABLES, units)
+            results = InstructedResults.read(run.path)
+            run.complete = bool(results.networks["complete"].all())
+            if all(run.has(Unit(plan.name, dict), TABLES) for plan in self.plans):
+                shutil.rmtree(run.path / "checkpoints", ignore_errors=True)
+        return results
+
+    def _fill_cache(self, progress: bool) -> None:
+        """Here and once, so that a failed download shows at once and workers need no network."""
+        sentences = self.plans[0].instructions["instruction"].tolist()
+        for model in {plan.model.name: plan.model for plan in self.plans}.values():
+            if model.has_encoder and not model.blank:
+                with one_fast_thread():
+                    for below in {False, model.tuned}:
+                        encoded(model, sentences, below, progress)
+
+    def _cells(self, run: RunFolder, progress: bool) -> ConfidenceCells:
+        if not self.calibration:
+            return self.plans[0].cells
+        unit = Unit("simple", partial(calibrate, self.calibration, run.path, progress))
+        run.fill("Calibration", ["calibration"], lambda: iter([unit]))
+        return calibrated_cells(pd.read_csv(run.path / "calibration.csv"))
+
+    def _record(self) -> dict[str, Any]:
+        first = self.plans[0]
+        text = first.instructions.to_csv(index=False, lineterminator="\n")
+        return {
+            "study": "instructed",
+            "recipe": first.recipe.name,
+            "models": {plan.model.name: asdict(plan.model) for plan in self.plans},
+            "holdouts": {plan.holdout: plan.held_out for plan in self.plans},
+            "seeds": sorted({plan.seed for plan in self.plans}),
+            "recipes": {plan.model.name: plan.recipe.model_dump() for plan in self.plans},
+            "calibrate": self.calibration is not None,
+            "instructions_sha256": hashlib.sha256(text.encode()).hexdigest(),
+        }
+
+
+def plan_study(
+    models: Sequence[str],
+    holdout_names: Sequence[str | int],
+    seeds: range,
+    recipe: str | Path,
+    instructions: str | Path | None,
+    full_curves: bool,
+    calibrated: bool,
+    device: str,
+    precision: str,
+) -> Study:
+    device, table, sets = (
+        resolve_device(device),
+        read_instructions(instructions),
+        _holdouts(holdout_names),
+    )
+    found = {model.name: model for model in map(find_model, models)}
+    check_range("The number of networks", len(found) * len(sets) * len(seeds), 1, MAX_NETWORKS)
+    recipes = {name: load_recipe(recipe, name) for name in (*found, "simple")}
+    if full_curves:
+        recipes = {name: r.model_copy(update={"full_curves": True}) for name, r in recipes.items()}
+    precision = resolve_precision(
+        "float32" if precision == "auto" and recipes["simple"].float32 else precision, device
+    )
+
+    def plan(model: Model, holdout: str, held_out: tuple[str, ...], seed: int) -> Plan:
+        cells = ConfidenceCells.by_ratio()
+        return Plan(
+            model, recipes[model.name], holdout, held_out, seed, table, cells, device, precision
+        )
+
+    pinned = [
+        replace(m, revision=revision_of(m.source)) if m.has_encoder else m
+        for _, m in sorted(found.items())
+    ]
+    return Study(
+        [plan(model, name, sets[name], seed) for seed, name, model in product(seeds, sets, pinned)],
+        plan(find_model("simple"), "confidence", tuple(MEASURED_WITH), seeds[0])
+        if calibrated
+        else None,
+    )
+
+
+def _holdouts(names: Sequence[str | int]) -> dict[str, tuple[str, ...]]:
+    known, wanted = holdouts(), {str(name).lower() for name in names}
+    if "all" in wanted:
+        wanted = wanted - {"all"} | {name for name in known if name.isdecimal()}
+    if unknown := wanted - set(known):
+        raise InputError(
+            f"--holdout must be all or one of {', '.join(known)}; got {min(unknown)!r}."
+        )
+    return {name: tasks for name, tasks in known.items() if name in wanted}

@@ -1,0 +1,187 @@
+"""The training loop: checkpoints, stopping, and rolling back from a collapse."""
+
+import json
+import math
+import sys
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from experiments._errors import InputError
+from experiments._seeding import generator
+from experiments.tasks import TASKS
+from modeling.sensorimotor._batches import Batch, Batches, take
+from modeling.sensorimotor._learner import Learner, read_tensors, write_tensors
+from modeling.sensorimotor._recipe import Stage
+from modeling.sensorimotor._scoring import score_trials
+from modeling.sensorimotor._update import Updater
+
+CHECK_STEPS = 50
+# Accuracy over CHECK_STEPS that is this far under its best means that the network has collapsed.
+COLLAPSE = 0.3
+ROLLBACK_RATE, MAX_ROLLBACKS = 0.7, 8
+_LAST_BATCHES = 3
+
+
+@dataclass
+class Progress:
+    """All that a stage needs to go on, besides weights and optimisers.
+
+    Attributes
+    ----------
+    window : the batches' accuracies since the last check
+    recent : each task's accuracy in its last three batches
+    log : step and accuracy at each check
+    rollbacks : the steps at which the network collapsed
+    """
+
+    step: int = 0
+    seconds: float = 0
+    converged: bool = False
+    window: list[float] = field(default_factory=list)
+    recent: list[list[float]] = field(default_factory=lambda: [[] for _ in TASKS])
+    n_trials: list[int] = field(default_factory=lambda: [0] * len(TASKS))
+    log: list[tuple[int, float]] = field(default_factory=list)
+    rollbacks: list[int] = field(default_factory=list)
+
+
+class Trainer:
+    """Trains one stage. `instructions` are the training sentences of trained tasks, and no others.
+
+    A step depends on its number and on the checkpoint alone, so a resumed stage ends with the
+    same weights as an unbroken one.
+    """
+
+    def __init__(
+        self,
+        learner: Learner,
+        instructions: pd.DataFrame,
+        batches: Batches,
+        stage: Stage,
+        identity: tuple[str, str],
+        folder: Path,
+    ) -> None:
+        self.learner, self.batches, self.stage, self.identity = learner, batches, stage, identity
+        self.sentences = instructions["instruction"].tolist()
+        self.features = (
+            None
+            if learner.encoder
+            else learner.features(instructions["task"].tolist(), self.sentences)
+        )
+        self.updater, self.progress = Updater(learner, stage), Progress()
+        self.path = folder / f"{identity[1]}.safetensors"
+        # A state is safe once a later check has passed too: a collapse may begin just before one.
+        self.safe: dict[str, Tensor] = {}
+        self.pending: dict[str, Tensor] = {}
+        if self.path.exists():
+            stored = read_tensors(self.path)
+            self.safe, self.pending = (_under(prefix, stored) for prefix in ("safe", "pending"))
+            self._restore(_under("now", stored) or self.pending)
+        else:
+            self.safe = self.pending = self._snapshot()
+
+    def run(self, n_steps: int, label: str) -> Progress:
+        """Train up to step `n_steps`, or to the criterion. Without a `label`, in silence."""
+        began, first, shown = time.monotonic(), self.progress.step, time.monotonic()
+        while self.progress.step < n_steps and not self.progress.converged:
+            start = time.process_time()
+            finite = self._step()
+            self.progress.seconds += time.process_time() - start
+            if not finite or self.progress.step % CHECK_STEPS == 0:
+                self._check(finite, label)
+            step, now = self.progress.step, time.monotonic()
+            if label and now - shown > min(60, 5 + shown - began) and step > first:
+                shown, left = now, (now - began) / (step - first) * (n_steps - step)
+                score = f", accuracy {self.progress.log[-1][1]:.0%}" if self.progress.log else ""
+                eta = "at most " * bool(self.stage.criterion) + f"{left / 60:,.1f} min left"
+                print(
+                    f"{label}: step {step:,} of {n_steps:,}{score}, {eta}",
+                    file=sys.stderr,
+                    flush=True,
+                )
+        self._save(self._snapshot())
+        return self.progress
+
+    def _step(self) -> bool:
+        progress = self.progress
+        batch = self.batches.for_training(
+            self.learner.recipe, self.stage, progress.step, *self.identity
+        )
+        rate = self.stage.schedule(progress.step) * ROLLBACK_RATE ** len(progress.rollbacks)
+        loss, outputs = self.updater.step(self._features(batch), batch.trials, rate)
+        correct = score_trials(batch.trials, outputs)[0].cpu().numpy()
+        progress.step += 1
+        progress.window.append(float(correct.mean()))
+        for task in np.unique(batch.tasks):
+            own = correct[batch.tasks == task]
+            progress.n_trials[task] += len(own)
+            progress.recent[task] = [*progress.recent[task], float(own.mean())][-_LAST_BATCHES:]
+        if self.stage.criterion and progress.step >= self.stage.min_epochs * self.stage.epoch_steps:
+            recent = [progress.recent[task] for task in np.flatnonzero(self.batches.counts)]
+            progress.converged = all(
+                len(r) == _LAST_BATCHES and min(r) > self.stage.criterion for r in recent
+            )
+        return math.isfinite(loss)
+
+    def _features(self, batch: Batch) -> Tensor:
+        if self.features is not None:
+            return take(self.features, batch.sentences)
+        assert self.learner.encoder
+        rows, inverse = np.unique(batch.sentences, return_inverse=True)
+        self.learner.encoder.train(self.learner.model.tuned)
+        with torch.random.fork_rng():  # Dropout can use no generator but the global one.
+            rng = generator(self.batches.seed, "dropout", *self.identity, self.progress.step)
+            torch.manual_seed(int(rng.integers(2**63)))
+            return take(self.learner.encoder([self.sentences[row] for row in rows]), inverse)
+
+    def _check(self, finite: bool, label: str) -> None:
+        progress = self.progress
+        accuracy = float(np.mean(progress.window))
+        if finite and accuracy >= max((best for _, best in progress.log), default=0) - COLLAPSE:
+            progress.log.append((progress.step, accuracy))
+            progress.window = []
+            self.safe, self.pending = self.pending, self._snapshot()
+        elif len(progress.rollbacks) == MAX_ROLLBACKS:
+            raise InputError(
+                f"Training collapsed {MAX_ROLLBACKS + 1} times. Lower the recipe's rates."
+            )
+        else:
+            self._restore(self.safe)
+            self.progress.rollbacks = [*progress.rollbacks, progress.step]
+            self.progress.seconds = progress.seconds
+            self.safe = self.pending = self._snapshot()
+            if label:
+                print(
+                    f"{label}: collapsed; back to step {self.progress.step:,} at a lower rate",
+                    file=sys.stderr,
+                )
+        self._save({})
+
+    def _snapshot(self) -> dict[str, Tensor]:
+        text = bytearray(json.dumps(asdict(self.progress)).encode())
+        tensors = self.learner.weights() | self.updater.state()
+        return {name: t.to("cpu", copy=True) for name, t in tensors.items()} | {
+            "progress": torch.frombuffer(text, dtype=torch.uint8)
+        }
+
+    def _restore(self, snapshot: dict[str, Tensor]) -> None:
+        self.learner.set_weights(snapshot)
+        self.updater.set_state(snapshot)
+        self.progress = Progress(**json.loads(snapshot["progress"].numpy().tobytes()))
+
+    def _save(self, now: dict[str, Tensor]) -> None:
+        parts = {"safe": self.safe, "pending": self.pending, "now": now}
+        write_tensors(
+            self.path, {f"{p}/{n}": t.clone() for p, part in parts.items() for n, t in part.items()}
+        )
+
+
+def _under(prefix: str, stored: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {
+        n.removeprefix(f"{prefix}/"): t for n, t in stored.items() if n.startswith(f"{prefix}/")
+    }

@@ -1,0 +1,79 @@
+"""The work on one network, from its start or checkpoint to its stored weights and tables."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from experiments.tasks import TASKS
+from modeling.sensorimotor._calibration import measure_cells
+from modeling.sensorimotor._learner import save_learner
+from modeling.sensorimotor._plan import Plan, train
+from modeling.sensorimotor._testing import Examiner
+
+TABLES = ("performance", "holdout_curves", "networks", "trial_counts", "training_curves")
+
+
+def network_folder(run: Path, plan: Plan) -> Path:
+    return run / "networks" / plan.name
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def fit_network(
+    plan: Plan, run: Path, max_steps: int | None, progress: bool
+) -> dict[str, pd.DataFrame]:
+    label = f"{plan.model.name}, hold-out {plan.holdout}, seed {plan.seed}" * progress
+    learner, stages, complete = train(plan, run / "checkpoints" / plan.name, max_steps, label)
+    recipe, steps = plan.recipe, sum(stage.step for stage in stages)
+    n_trials = [sum(counts) for counts in zip(*(stage.n_trials for stage in stages), strict=True)]
+    facts = {"holdout": plan.holdout, "seed": plan.seed, "steps": steps, "complete": complete}
+    trained = plan.taught["task"].unique().tolist()
+    save_learner(learner, network_folder(run, plan), facts | {"trained_tasks": trained})
+
+    start, examiner = time.process_time(), Examiner(plan, learner)
+    # A network that was stopped early gets only a glance.
+    performance = examiner.performance(recipe.test_batches if complete else 1)
+    curves = examiner.curves(recipe.curve_batches * complete, recipe.full_curves)
+    has_criterion = plan.stages()[-1][1].criterion is not None
+    summary = {
+        "steps": steps,
+        "trials": sum(n_trials),
+        "converged": float(stages[-1].converged) if has_criterion else None,
+        "rollbacks": sum(len(stage.rollbacks) for stage in stages),
+        "precision": plan.precision,
+        "training_core_seconds": round(sum(stage.seconds for stage in stages)),
+        "testing_core_seconds": round(time.process_time() - start),
+        "folder": f"networks/{plan.name}",
+    }
+    log = [
+        (name, *point)
+        for (name, _, _), stage in zip(plan.stages(), stages, strict=False)
+        for point in stage.log
+    ]
+    tables = (
+        performance,
+        curves,
+        pd.DataFrame([summary]),
+        pd.DataFrame({"task": [*TASKS], "trials": n_trials}),
+        pd.DataFrame(log, columns=["stage", "step", "accuracy"]),
+    )
+    who: dict[str, Any] = {
+        "model": plan.model.name,
+        "recipe": recipe.name,
+        "holdout": plan.holdout,
+        "seed": plan.seed,
+    }
+    return {
+        name: table.assign(**who, complete=complete)[[*who, *table.columns, "complete"]]
+        for name, table in zip(TABLES, tables, strict=True)
+    }
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def calibrate(plan: Plan, run: Path, progress: bool) -> dict[str, pd.DataFrame]:
+    learner = train(plan, run / "checkpoints" / plan.name, None, "Calibration" * progress)[0]
+    return {"calibration": measure_cells(plan, learner)}
