@@ -46,6 +46,10 @@ class RunFolder:
     def has(self, unit: Unit, tables: Sequence[str]) -> bool:
         return all(_part(self.path, unit, table).exists() for table in tables)
 
+    def forget(self, unit: Unit, tables: Sequence[str]) -> None:
+        for table in tables:
+            _part(self.path, unit, table).unlink(missing_ok=True)
+
     def fill(self, label: str, tables: Sequence[str], units: Callable[[], Iterator[Unit]]) -> None:
         """Compute the units that are missing, then join all of them into one CSV a table.
 

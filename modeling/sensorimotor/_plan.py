@@ -59,6 +59,10 @@ class Plan:
         n_before = min(tuning.after_epochs * training.epoch_steps, training.n_steps)
         return [("training", training, n_before), ("tuning", tuning, tuning.n_steps)]
 
+    @property
+    def n_steps(self) -> int:
+        return sum(n_steps for _, _, n_steps in self.stages())
+
     def source(self) -> TrialSource:
         return TrialSource(self.recipe.stride, self.cells, self.device)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import product
@@ -53,25 +53,20 @@ class Study:
         with open_run(
             out, self._record(), inputs={}, device=first.device, n_workers=n_workers, progress=False
         ) as run:
-            cells = self._cells(run, progress)
-
-            def units() -> Iterator[Unit]:
-                for plan in self.plans:
-                    work = partial(
-                        fit_network, replace(plan, cells=cells), run.path, max_steps, progress
-                    )
-                    whole = Unit(plan.name, work)
-                    is_cut = max_steps is not None and max_steps < sum(n for *_, n in plan.stages())
-                    yield (
-                        Unit(f"{plan.name}_to-{max_steps}", work)
-                        if is_cut and not run.has(whole, TABLES)
-                        else whole
-                    )
-
-            run.fill("Networks", TABLES, units)
+            cells, units = self._cells(run, progress), []
+            for plan in self.plans:
+                work = partial(
+                    fit_network, replace(plan, cells=cells), run.path, max_steps, progress
+                )
+                unit = Unit(plan.name, work)
+                if max_steps and max_steps < plan.n_steps and not run.has(unit, TABLES):
+                    # Its tables must not outlast a later command that trains it further.
+                    run.forget(unit := Unit(f"{plan.name}_stopped", work), TABLES)
+                units.append(unit)
+            run.fill("Networks", TABLES, lambda: iter(units))
             results = InstructedResults.read(run.path)
             run.complete = bool(results.networks["complete"].all())
-            if all(run.has(Unit(plan.name, dict), TABLES) for plan in self.plans):
+            if [unit.name for unit in units] == [plan.name for plan in self.plans]:
                 shutil.rmtree(run.path / "checkpoints", ignore_errors=True)
         return results
 

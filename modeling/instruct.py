@@ -1,0 +1,77 @@
+"""What a trained network does when it is told something, as a command and as a function."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if not __package__:  # Run by path: use this checkout, installed or not.
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from experiments._cli import run_script
+from experiments._figures import check_figure_path, save_figure
+from modeling._arguments import require_modeling
+
+if TYPE_CHECKING:
+    from modeling.sensorimotor import Attempt
+
+__all__ = ["instruct"]
+
+
+def instruct(
+    sentence: str,
+    task: str,
+    *,
+    network: str | Path | None = None,
+    n_trials: int = 256,
+    seed: int = 0,
+) -> "Attempt":
+    """Give a network one sentence, and score it on fresh trials of a task.
+
+    Parameters
+    ----------
+    sentence : any text of up to 400 characters; it need not describe the task
+    task : a name in `experiments.tasks.TASKS`, in any letter case
+    network : a network's folder, or a run with only one. By default the one that Rulecraft ships,
+        whose encoder is downloaded on first use (440 MB).
+
+    Raises
+    ------
+    InputError
+        For an empty or overlong sentence, an unknown task, or a failed download.
+    """
+    require_modeling("torch", "safetensors", "transformers")
+    # Imported late: it takes seconds, which --help would pay.
+    from modeling.sensorimotor._attempt import attempt_task
+
+    return attempt_task(sentence, task, None if network is None else Path(network), n_trials, seed)
+
+
+def _main(
+    sentence: Annotated[str, Argument(help="The instruction, in quotes.")],
+    task: Annotated[str, Option(help="Whose trials it gets, such as Go, AntiDM or DMS.")],
+    network: Annotated[
+        Path | None, Option(help="A folder of fit_instructed.py.  [default: the shipped network]")
+    ] = None,
+    trials: Annotated[int, Option(help="How many.")] = 256,
+    seed: Annotated[int, Option(help="Of the trials.")] = 0,
+    plot: Annotated[Path | None, Option(help="Draw the first trial: a .png, .pdf or .svg.")] = None,
+) -> None:
+    """Tell a trained network what to do, and see how it does. The first use downloads 440 MB.
+
+    \b
+    Example:
+      python modeling/instruct.py "respond opposite to the stimulus" --task AntiGo --plot trial.png
+    """
+    if plot:
+        check_figure_path(plot)
+    attempt = instruct(sentence, task, network=network, n_trials=trials, seed=seed)
+    print(attempt)
+    if plot:
+        save_figure(attempt.plot(), plot)
+        print(f"Figure: {plot}")
+
+
+if __name__ == "__main__":
+    run_script(_main)

@@ -1,0 +1,290 @@
+"""The whole of training and testing, on tiny networks."""
+
+import json
+import subprocess
+import sys
+import time
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from experiments import InputError, InputWarning
+from experiments.tasks import TASKS
+from modeling.fit_instructed import fit_instructed
+from modeling.instruct import instruct
+from modeling.sensorimotor import _training, _units, make_trials
+from modeling.sensorimotor._batches import Batches
+from modeling.sensorimotor._plan import start_learner, train
+from modeling.sensorimotor._recipe import load_recipe
+from modeling.sensorimotor._study import plan_study
+from modeling.sensorimotor._testing import Examiner
+from modeling.sensorimotor._update import Updater
+
+TINY = Path(__file__).with_name("tiny.toml")
+SCRIPT = Path(__file__).parents[2] / "modeling" / "fit_instructed.py"
+GROUP_0 = ["AntiDMMod2", "RTGo", "DM", "MultiCOMP2", "AntiMultiDur1"]
+
+
+def changed(folder, old, new):
+    (folder / "recipe.toml").write_text(TINY.read_text().replace(old, new))
+    return folder / "recipe.toml"
+
+
+def plan(model, instructions=None, recipe=TINY, holdout="0"):
+    study = plan_study(
+        [model], [holdout], range(1), recipe, instructions, False, False, "cpu", "float32"
+    )
+    return study.plans[0]
+
+
+def same(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
+
+
+def stored(run):
+    return load_file(next(run.glob("networks/*/weights.safetensors")))
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory, few_sentences):
+    options = dict(recipe=TINY, instructions=few_sentences, n_workers=1)
+    return fit_instructed(
+        tmp_path_factory.mktemp("run"), models=["bow", "structure-plus"], **options
+    )
+
+
+def test_each_task_gets_its_conditions_and_names_its_recipe(study):
+    table = pd.read_csv(study.folder / "performance.csv")
+    assert set(table["recipe"]) == {"tiny.toml"} and table["complete"].all()
+    tasks = table[table["model"] == "bow"].groupby("condition")["task"].agg(set).to_dict()
+    assert tasks == {
+        **{condition: set(GROUP_0) for condition in ("zero_shot", "swapped", "compositional")},
+        "trained": set(TASKS) - set(GROUP_0),
+        "validation": {"Go"},
+    }
+    assert (table["strict_accuracy"] <= table["accuracy"]).all()
+    assert study.holdout_curves["trials"].tolist() == [0, 8] * 10
+    counts = pd.read_csv(study.folder / "trial_counts.csv").pivot(
+        index="task", columns="model", values="trials"
+    )
+    assert counts["bow"].equals(counts["structure-plus"]) and counts["bow"].sum() == 64
+    assert not counts.loc[GROUP_0].any(axis=None)
+
+
+@pytest.mark.parametrize("model", ["bow", "bert", "gpt-tuned"])
+def test_a_held_out_tasks_sentences_do_not_reach_the_weights(
+    model, encoders, few_sentences, tmp_path
+):
+    kind, dash, ending = model.partition("-")
+    model, table = encoders.get(kind, kind) + dash + ending, pd.read_csv(few_sentences)
+
+    def weights(name, rows):
+        other = table.copy()
+        other.loc[rows, "instruction"] = [f"zigzag {'away ' * n}" for n in range(rows.sum())]
+        other.to_csv(tmp_path / f"{name}.csv", index=False)
+        return train(plan(model, tmp_path / f"{name}.csv"), tmp_path / name, None, "")[0].weights()
+
+    original = weights("original", table["task"] == "")
+    assert same(
+        original, weights("unseen", table["task"].isin(GROUP_0) | (table["set"] == "validation"))
+    )
+    assert not same(original, weights("seen", table["task"] == "DMS"))
+
+
+def test_models_get_the_same_trials(tmp_path, monkeypatch):
+    seen, step = [], Updater.step
+    monkeypatch.setattr(
+        Updater, "step", lambda u, f, t, r: seen.append(t.inputs) or step(u, f, t, r)
+    )
+    for model in ("simple", "blank-bow"):
+        train(plan(model), tmp_path / model, None, "")
+    assert torch.equal(torch.stack(seen[:8]), torch.stack(seen[8:]))
+    assert not torch.equal(seen[0], seen[1])
+
+
+def test_what_each_condition_tells_the_network(monkeypatch):
+    structure = plan("structure")
+    learner, told = start_learner(structure), []
+    examiner, rules = Examiner(structure, learner), dict(zip(TASKS, learner.rules, strict=True))
+    learner.network.register_forward_pre_hook(lambda _, args: told.append(args))
+    for condition in ("zero_shot", "swapped", "compositional"):
+        examiner._score("RTGo", condition, 4, 0)
+    examiner._score("AntiMultiDur1", "swapped", 4, 0)
+    for (values, _), task in zip(told, ["RTGo", "DM", "RTGo", "AntiDMMod2"], strict=True):
+        torch.testing.assert_close(values, rules[task].expand(4, -1))
+    assert torch.equal(told[0][1], told[1][1])  # The trials stay those of the task.
+
+
+def test_a_held_out_task_is_learnt_afresh_from_the_trained_weights(tmp_path):
+    simple = plan("simple", recipe=changed(tmp_path, "readout_bias = -2.5", "readout_bias = 1.0"))
+    learner = start_learner(simple)
+    before = {name: weights.clone() for name, weights in learner.weights().items()}
+    examiner = Examiner(simple, learner)
+    first = examiner.curves(1, full=True).set_index("task")["accuracy"]
+    zero_shot = [
+        np.mean([examiner._score(t, "zero_shot", 256, n)[0] for n in range(5)]) for t in GROUP_0
+    ]
+    assert first.tolist() == pytest.approx(zero_shot) and max(zero_shot) > 0.1
+    assert same(before, learner.weights())
+
+
+@pytest.mark.parametrize("loss", ["squared", "cross-entropy"])
+def test_updates_lower_the_masked_loss(tmp_path, loss):
+    bow = plan("bow", recipe=changed(tmp_path, "cross-entropy", loss))
+    learner, trials = start_learner(bow), make_trials(["Go", "DMS"], 2, stride=5)
+    updater, features = Updater(learner, bow.recipe.training), learner.features([], ["go"] * 4)
+    (first, y), *_, (last, _) = (updater.step(features, trials, 10) for _ in range(20))
+    t = trials.targets
+    errors = (y - t) ** 2 if loss == "squared" else -t * y.log() - (1 - t) * (1 - y).log()
+    assert first.item() == pytest.approx((trials.mask * errors).mean().item(), rel=1e-4)
+    assert last < 0.8 * first
+
+
+def test_a_killed_or_stopped_run_ends_with_the_same_weights(tmp_path):
+    options = dict(models="simple", recipe=changed(tmp_path, "max_epochs = 2", "max_epochs = 30"))
+    whole, broken = fit_instructed(tmp_path / "whole", **options), tmp_path / "broken"
+    command = [
+        sys.executable,
+        SCRIPT,
+        "--model",
+        "simple",
+        "--recipe",
+        options["recipe"],
+        "--out",
+        broken,
+    ]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while not list(broken.glob("checkpoints/*/*.safetensors")):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    stopped = fit_instructed(broken, max_steps=103, **options)
+    assert "INCOMPLETE" in str(stopped) and stopped.networks["steps"].item() == 103
+    assert json.loads((broken / "run.json").read_text())["status"] == "incomplete"
+    assert fit_instructed(broken, **options).performance.equals(whole.performance)
+    assert same(stored(broken), stored(whole.folder)) and not (broken / "checkpoints").exists()
+    assert json.loads((broken / "run.json").read_text())["status"] == "complete"
+
+
+def test_a_tuned_network_resumes_and_opens_again(encoders, few_sentences, tmp_path):
+    options = dict(models=encoders["bert"] + "-tuned", recipe=TINY, instructions=few_sentences)
+    for name, limits in (("whole", [None]), ("broken", [6, None])):
+        for limit in limits:
+            fit_instructed(tmp_path / name, holdouts="none", max_steps=limit, **options)
+    weights, original = (
+        stored(tmp_path / "whole"),
+        load_file(Path(encoders["bert"], "model.safetensors")),
+    )
+    assert same(weights, stored(tmp_path / "broken"))
+    moved = (
+        weights["encoder.transformer.encoder.layer.2.output.dense.weight"]
+        - original["encoder.layer.3.output.dense.weight"]
+    )
+    assert 0 < moved.abs().max() < 0.005
+    assert instruct("a new sentence", "Go", network=tmp_path / "whole").trained
+
+
+@pytest.mark.parametrize("fault", ["overflow", "forgetting"])
+def test_a_collapse_is_rolled_back_at_a_lower_rate(fault, tmp_path, monkeypatch):
+    calls, rates, step = count(1), [], Updater.step
+
+    def faulty(updater, features, trials, rate):
+        rates.append(rate)
+        if next(calls) == 8 and fault == "overflow":
+            updater.network.u.data += torch.inf
+        return step(updater, features, trials, rate)
+
+    def score(trials, _):
+        return torch.full((2, 8), fault == "overflow" or len(rates) not in (7, 8))
+
+    monkeypatch.setattr(_training, "CHECK_STEPS", 2)
+    monkeypatch.setattr(_training, "score_trials", score)
+    monkeypatch.setattr(Updater, "step", faulty)
+    simple = plan("simple", recipe=changed(tmp_path, ", linear_decay = 0.5", ""))
+    learner, (progress,), _ = train(simple, tmp_path, None, "")
+    assert (
+        rates == [1] * 8 + [0.7] * 4 and progress.rollbacks == [8] and sum(progress.n_trials) == 64
+    )
+    assert learner.network.u.isfinite().all()
+
+
+def test_the_papers_schedule_batches_and_criterion(tmp_path, monkeypatch):
+    recipe = load_recipe("paper", "sbert")
+    rates = [recipe.training.schedule(2400 * epoch) for epoch in (0, 1, 194, 195, 198, 199)]
+    assert rates == pytest.approx(
+        [1, 0.95, 0.95**194, 0.95**195 / 4, 0.95**198 / 16, 0.95**199 / 64]
+    )
+    assert [load_recipe("paper", m).training.criterion for m in ("gpt", "gpt-xl")] == [0.85, 0.95]
+    text = (SCRIPT.parent / "sensorimotor" / "recipes" / "paper.toml").read_text()
+    (tmp_path / "small.toml").write_text(
+        "units = 4\nbatch_size = 2\n"
+        + text.replace("2400", "45").replace("= 35", "= 1").replace("stride = 1", "stride = 5")
+    )
+    simple, calls = plan("simple", recipe=tmp_path / "small.toml"), count()
+    batches = Batches(simple.taught, simple.source(), 0)
+    epoch = [
+        set(batches.for_training(simple.recipe, simple.recipe.training, n).tasks) for n in range(45)
+    ]
+    assert all(len(tasks) == 1 for tasks in epoch) and len(set().union(*epoch)) == 45
+    # One failed batch in the first epoch: that task needs three more.
+    monkeypatch.setattr(_training, "score_trials", lambda *_: torch.full((2, 2), next(calls) != 9))
+    _, (progress,), complete = train(simple, tmp_path, None, "")
+    assert complete and progress.converged and 3 * 45 < progress.step <= 4 * 45
+
+
+def test_calibration_sets_the_confidence_cells(tmp_path, monkeypatch):
+    options = dict(models="simple", recipe=TINY, calibrate=True)
+    monkeypatch.setattr("modeling.sensorimotor._calibration.N_TRIALS", 2)
+    with pytest.raises(InputError, match="Calibration failed: for ConDM, 0 cells are above 95%"):
+        fit_instructed(tmp_path / "untrained", **options)
+    measured = pd.read_csv(tmp_path / "untrained" / "calibration.csv")
+    assert len(measured) == 2 * 280
+    monkeypatch.setattr(
+        _units, "measure_cells", lambda *_: measured.assign(accuracy=measured["cell"] < 2)
+    )
+    fit_instructed(tmp_path / "run", **options)
+    record = json.loads(next(tmp_path.glob("run/networks/*/network.json")).read_text())
+    assert record["confidence_cells"]["respond"] == ["0 1", "0 1"]
+
+
+def test_instruct_says_whether_the_network_knows_the_task(study):
+    bow, structure = (study.folder / folder for folder in study.networks["folder"])
+    assert "network trained on Go" in str(instruct("the stimulus", "go", network=bow))
+    with pytest.warns(InputWarning, match="never met: zigzag"):
+        assert "never trained on DM" in str(instruct("Zigzag!", "DM", network=bow))
+    for sentence, network, cause in (
+        (" ?", bow, "is empty"),
+        ("go " * 200, bow, "the limit is 400"),
+        ("go", structure, "reads no sentences"),
+        ("go", study.folder, "holds 2 networks"),
+        ("go", study.folder / "units", "holds no network"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            instruct(sentence, "Go", network=network)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (dict(), r"other settings \(models: structure-plus changed"),
+        (dict(models="lstm"), "--model must be one of simple, "),
+        (dict(models="bow-tuned"), "only a pretrained encoder"),
+        (dict(holdouts=[10]), "--holdout must be all or one of 0, 1"),
+        (dict(recipe="fast"), "--recipe must be quick, paper"),
+        (dict(precision="half"), "--precision"),
+        (dict(max_steps=0), "--max-steps"),
+        (dict(n_seeds=0), "--seeds"),
+    ],
+)
+def test_a_refusal_leaves_earlier_results_untouched(study, snapshot, few_sentences, change, cause):
+    before = snapshot(study.folder)
+    with pytest.raises(InputError, match=cause):
+        fit_instructed(
+            study.folder, **dict(models="bow", recipe=TINY, instructions=few_sentences) | change
+        )
+    assert snapshot(study.folder) == before

@@ -1,0 +1,122 @@
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from experiments import InputError
+from modeling.language import _cache
+from modeling.language._cache import encoded
+from modeling.language._encoder import Encoder, revision_of
+from modeling.language._features import rule_vectors, trainable_encoder, word_counts
+from modeling.language._models import find_model
+from modeling.sensorimotor._network import Network
+
+SENTENCES = ["go toward the cue", "respond in the opposite direction of the stimulus at once"]
+
+
+def pinned(name):
+    model = find_model(name)
+    return replace(model, revision=revision_of(model.source))
+
+
+def direct(source, text):
+    """One sentence, and so no padding, straight through transformers."""
+    ids = transformers.AutoTokenizer.from_pretrained(source)(text, return_tensors="pt")["input_ids"]
+    model = transformers.AutoModel.from_pretrained(source)
+    if isinstance(model, transformers.CLIPModel):
+        return model.text_model(ids).last_hidden_state[0, -1]
+    return model(ids).last_hidden_state[0].mean(0)
+
+
+@pytest.mark.parametrize("kind", ["bert", "gpt", "clip"])
+def test_padding_is_not_averaged_and_tuning_starts_from_the_same_vectors(encoders, kind):
+    model = pinned(encoders[kind])
+    expected = torch.stack([direct(model.source, text) for text in SENTENCES])
+    torch.testing.assert_close(torch.stack(encoded(model, SENTENCES)), expected)
+    torch.testing.assert_close(Encoder(model.source, model.revision)(SENTENCES), expected)
+    top = trainable_encoder(replace(model, tuned=True), SENTENCES)
+    torch.testing.assert_close(top(SENTENCES), expected)
+    whole = dict(Encoder(model.source, model.revision).named_parameters())
+    last_three = [n for n in whole if any(f".{k}." in n for k in (1, 2, 3)) or "ln_f" in n]
+    for name, tuned in zip(last_three, top.trained().values(), strict=True):
+        assert torch.equal(whole[name], tuned)
+
+
+def test_a_blank_encoder_keeps_only_the_word_embeddings(encoders):
+    model = replace(pinned(encoders["bert"]), blank=True)
+    original, (first, again, other) = (
+        Encoder(model.source, model.revision),
+        (trainable_encoder(model, [], seed) for seed in (0, 0, 1)),
+    )
+    assert all(".layer.0." in name for name in first.trained()) and len(first._layers()) == 1
+    assert torch.equal(
+        *(e.transformer.embeddings.word_embeddings.weight for e in (first, original))
+    )
+    assert torch.equal(first(SENTENCES), again(SENTENCES))
+    assert not torch.equal(first(SENTENCES), other(SENTENCES))
+
+
+def test_the_cache_is_by_model_revision_and_text(encoders, monkeypatch, own_cache):
+    bert, gpt = pinned(encoders["bert"]), pinned(encoders["gpt"])
+    (first,) = encoded(bert, ["move away"])
+    with monkeypatch.context() as patch:
+        patch.setattr(_cache, "Encoder", None)  # Any use of an encoder now fails.
+        assert torch.equal(encoded(bert, ["move away"])[0], first)
+        for model, text in (
+            (bert, "move"),
+            (gpt, "move away"),
+            (replace(bert, revision="2"), "move away"),
+        ):
+            with pytest.raises(TypeError):
+                encoded(model, [text])
+    for path in own_cache.rglob("*.safetensors"):
+        path.write_bytes(path.read_bytes()[:20])
+    assert torch.equal(encoded(bert, ["move away"])[0], first)
+
+
+def test_a_real_encoder():
+    try:
+        model = pinned("sentence-transformers/all-MiniLM-L6-v2")
+    except InputError:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip("needs a connection to huggingface.co")
+    texts = ["choose the weaker stimulus", "pick the fainter stimulus", "respond immediately"]
+    weaker, fainter, other = encoded(model, texts)
+    torch.testing.assert_close(weaker, direct(model.source, texts[0]), atol=1e-5, rtol=0)
+    assert weaker.shape == (384,) and weaker.dist(fainter) < 0.8 * weaker.dist(other)
+
+
+def test_a_failed_download_is_one_message(script, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    done = script("modeling/fit_instructed.py", "--model", "lab/absent", "--out", tmp_path / "run")
+    assert done.stderr.startswith("Error: The language model lab/absent could not be downloaded")
+    assert done.stderr.count("\n") == 1 and not (tmp_path / "run").exists()
+
+
+def test_rule_vectors_and_word_counts():
+    simple, structure = (
+        rule_vectors(find_model(name), np.random.default_rng(0)) for name in ("simple", "structure")
+    )
+    torch.testing.assert_close(simple @ simple.T, torch.eye(50), atol=1e-5, rtol=0)
+    assert torch.linalg.matrix_rank(structure) == 10
+    assert structure[0].norm() == pytest.approx(2**0.5)  # Go: not anti, not RT.
+    assert word_counts(["The cue, the end"], ["cue", "go", "the"]).tolist() == [[1, 0, 2]]
+
+
+@pytest.mark.parametrize(
+    ("name", "layers"),
+    [
+        ("structure", []),
+        ("simple-plus", [128, "relu", 128, "relu", 64, "relu"]),
+        ("SBERT-tuned", [64]),
+        ("gpt-nonlinear", [256, "relu", 256, "relu", 64, "relu"]),
+        ("blank-bow", [256, "relu"] * 6 + [64, "relu"]),
+    ],
+)
+def test_the_layers_before_the_task_values(name, layers):
+    embedding = Network(64, find_model(name).hidden, 4).embedding
+    assert [getattr(layer, "out_features", "relu") for layer in embedding] == layers
