@@ -140,7 +140,7 @@ def _figure(results: GrammarResults, title: str) -> Figure:
     }
     notes = [rules[rule] for rule in results.chosen["chosen_by"].unique()]
     if len(notes) > 1:
-        notes = [f"{rules[PARTICIPANTS]}, or without participants on validation"]
+        notes = [f"{rules[PARTICIPANTS]},", "or without participants on validation"]
     figure.suptitle("\n".join([title, *notes, *[SIMULATED] * results.simulated]))
     return figure
 

@@ -9,10 +9,16 @@ from types import MappingProxyType
 
 from experiments._errors import InputError
 
-FAMILIES = ("go", "decision", "comparison", "duration", "matching")
+_FACTORS = {
+    "go": ("anti", "rt"),
+    "decision": ("anti", "confidence"),
+    "comparison": ("anti", "second"),
+    "duration": ("anti", "second"),
+    "matching": ("anti", "category"),
+}
 MODALITIES = ("plain", "multi", "mod1", "mod2")
 FLAGS = ("anti", "rt", "confidence", "second", "category")
-TRAITS = (*FAMILIES, *MODALITIES, *FLAGS)
+TRAITS = (*_FACTORS, *MODALITIES, *FLAGS)
 
 
 @dataclass(frozen=True)
@@ -58,8 +64,8 @@ class Task:
 
 def read_tasks(path: Path) -> dict[str, Task]:
     with path.open(encoding="utf-8", newline="") as file:
-        return {
-            row["task"]: Task(
+        tasks = [
+            Task(
                 name=row["task"],
                 family=row["family"],
                 modality=row["modality"],
@@ -68,7 +74,18 @@ def read_tasks(path: Path) -> dict[str, Task]:
                 **{flag: row[flag] == "1" for flag in FLAGS},
             )
             for row in csv.DictReader(file)
-        }
+        ]
+    for index, task in enumerate(tasks):
+        # Matching and confidence trials have no rule for what a second modality would show.
+        modalities = MODALITIES[: 1 if task.family == "matching" or task.confidence else None]
+        factors = _FACTORS.get(task.family, ())
+        if not factors or task.modality not in modalities or not {*task.traits[2:]} <= {*factors}:
+            raise InputError(
+                f"{path}: no trials can be made for {task.name}'s {', '.join(task.traits)}."
+            )
+        if any(task == other or task.name == other.name for other in tasks[:index]):
+            raise InputError(f"{path}: {task.name} has the name or the factors of an earlier task.")
+    return {task.name: task for task in tasks}
 
 
 TASKS: Mapping[str, Task] = MappingProxyType(read_tasks(Path(__file__).with_name("tasks.csv")))

@@ -62,8 +62,13 @@ class Encoder(nn.Module):
             self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
                 source, revision=revision
             )
-            whole = transformers.AutoModel.from_pretrained(
-                source, revision=revision, dtype=torch.float32
+            whole, loading = transformers.AutoModel.from_pretrained(
+                source, revision=revision, dtype=torch.float32, output_loading_info=True
+            )
+        # transformers would fill them with random numbers. The pooler is never used here.
+        if missing := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
+            raise InputError(
+                f"{source} lacks {len(missing)} of its model's weights, such as {missing[0]}."
             )
         self.is_clip = whole.config.model_type.startswith("clip")
         if whole.config.is_encoder_decoder:

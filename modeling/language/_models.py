@@ -30,6 +30,17 @@ class Model:
     revision: str = ""
 
     @property
+    def kind(self) -> str:
+        """The name by which a recipe knows it, also if it was given by id, or as nonlinear."""
+        for name, row in _TABLE.items():
+            if self.has_encoder and (row["source"], row.get("blank", False)) == (
+                self.source,
+                self.blank,
+            ):
+                return name + "-tuned" * self.tuned
+        return self.name
+
+    @property
     def reads(self) -> bool:
         return self.source not in RULES
 
@@ -45,7 +56,7 @@ def find_model(name: str) -> Model:
         model = Model(name.lower(), **_TABLE[base.lower()])
     elif Path(base, "config.json").is_file():
         model = Model(name, str(Path(base).resolve()), [])
-    elif "/" in base:
+    elif not base.isalpha():  # As in gpt2, roberta-base or owner/model.
         model = Model(name, base, [])
     else:
         raise InputError(

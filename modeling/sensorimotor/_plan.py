@@ -111,7 +111,10 @@ def train(
             # States below the tuned layers are looked up by sentence, so the others stay unseen.
             sentences = plan.instructions["instruction"].tolist()
             learner.encoder = trainable_encoder(plan.model, sentences).to(plan.device)
-        trainer = Trainer(learner, plan.taught, batches, stage, (plan.holdout, name), folder)
+        reached = done[-1].log[-1][1] if done and done[-1].log else 0
+        trainer = Trainer(
+            learner, plan.taught, batches, stage, (plan.holdout, name), folder, reached
+        )
         done.append(trainer.run(allowed, label and f"{label}, {name}"))
         if done[-1].step < n_steps and not done[-1].converged:
             return learner, done, False

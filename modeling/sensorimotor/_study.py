@@ -48,6 +48,10 @@ class Study:
         check_range("--workers", n_workers, 1, MAX_WORKERS)
         if max_steps is not None:
             check_range("--max-steps", max_steps, 1, 10**12)
+            if self.calibration:
+                raise InputError(
+                    "--calibrate trains a whole network first, so it takes no --max-steps."
+                )
         self._fill_cache(progress)
         # Each network shows its own progress, which a bar would be drawn over.
         with open_run(
@@ -119,7 +123,7 @@ def plan_study(
     )
     found = {model.name: model for model in map(find_model, models)}
     check_range("The number of networks", len(found) * len(sets) * len(seeds), 1, MAX_NETWORKS)
-    recipes = {name: load_recipe(recipe, name) for name in (*found, "simple")}
+    recipes = {m.name: load_recipe(recipe, m.kind) for m in (*found.values(), find_model("simple"))}
     if full_curves:
         recipes = {name: r.model_copy(update={"full_curves": True}) for name, r in recipes.items()}
     precision = resolve_precision(

@@ -22,6 +22,7 @@ from modeling.sensorimotor._scoring import score_trials
 from modeling.sensorimotor._update import Updater
 
 CHECK_STEPS = 50
+SAVE_SECONDS = 10
 # Accuracy over CHECK_STEPS that is this far under its best means that the network has collapsed.
 COLLAPSE = 0.3
 ROLLBACK_RATE, MAX_ROLLBACKS = 0.7, 8
@@ -37,11 +38,14 @@ class Progress:
     window : the batches' accuracies since the last check
     recent : each task's accuracy in its last three batches
     log : step and accuracy at each check
+    best : the highest of those, or the accuracy that the stage began with
     rollbacks : the steps at which the network collapsed
     """
 
     step: int = 0
     seconds: float = 0
+    best: float = 0
+    precisions: list[str] = field(default_factory=list)
     converged: bool = False
     window: list[float] = field(default_factory=list)
     recent: list[list[float]] = field(default_factory=lambda: [[] for _ in TASKS])
@@ -65,6 +69,7 @@ class Trainer:
         stage: Stage,
         identity: tuple[str, str],
         folder: Path,
+        accuracy: float,
     ) -> None:
         self.learner, self.batches, self.stage, self.identity = learner, batches, stage, identity
         self.sentences = instructions["instruction"].tolist()
@@ -73,7 +78,8 @@ class Trainer:
             if learner.encoder
             else learner.features(instructions["task"].tolist(), self.sentences)
         )
-        self.updater, self.progress = Updater(learner, stage), Progress()
+        self.updater, self.progress = Updater(learner, stage), Progress(best=accuracy)
+        self.next_save = 0.0
         self.path = folder / f"{identity[1]}.safetensors"
         # A state is safe once a later check has passed too: a collapse may begin just before one.
         self.safe: dict[str, Tensor] = {}
@@ -91,9 +97,9 @@ class Trainer:
         while self.progress.step < n_steps and not self.progress.converged:
             start = time.process_time()
             finite = self._step()
-            self.progress.seconds += time.process_time() - start
             if not finite or self.progress.step % CHECK_STEPS == 0:
                 self._check(finite, label)
+            self.progress.seconds += time.process_time() - start
             step, now = self.progress.step, time.monotonic()
             if label and now - shown > min(60, 5 + shown - began) and step > first:
                 shown, left = now, (now - began) / (step - first) * (n_steps - step)
@@ -116,6 +122,8 @@ class Trainer:
         loss, outputs = self.updater.step(self._features(batch), batch.trials, rate)
         correct = score_trials(batch.trials, outputs)[0].cpu().numpy()
         progress.step += 1
+        precision = str(self.learner.network.precision).removeprefix("torch.")
+        progress.precisions = sorted({*progress.precisions, precision})
         progress.window.append(float(correct.mean()))
         for task in np.unique(batch.tasks):
             own = correct[batch.tasks == task]
@@ -142,9 +150,9 @@ class Trainer:
     def _check(self, finite: bool, label: str) -> None:
         progress = self.progress
         accuracy = float(np.mean(progress.window))
-        if finite and accuracy >= max((best for _, best in progress.log), default=0) - COLLAPSE:
+        if finite and accuracy >= progress.best - COLLAPSE:
             progress.log.append((progress.step, accuracy))
-            progress.window = []
+            progress.window, progress.best = [], max(progress.best, accuracy)
             self.safe, self.pending = self.pending, self._snapshot()
         elif len(progress.rollbacks) == MAX_ROLLBACKS:
             raise InputError(
@@ -160,7 +168,10 @@ class Trainer:
                     f"{label}: collapsed; back to step {self.progress.step:,} at a lower rate",
                     file=sys.stderr,
                 )
-        self._save({})
+        if (start := time.monotonic()) >= self.next_save:
+            self._save({})
+            # With a transformer's layers in it, a checkpoint is half a gigabyte.
+            self.next_save = start + max(SAVE_SECONDS, 200 * (time.monotonic() - start))
 
     def _snapshot(self) -> dict[str, Tensor]:
         text = bytearray(json.dumps(asdict(self.progress)).encode())

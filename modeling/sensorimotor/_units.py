@@ -43,7 +43,7 @@ def fit_network(
         "trials": sum(n_trials),
         "converged": float(stages[-1].converged) if has_criterion else None,
         "rollbacks": sum(len(stage.rollbacks) for stage in stages),
-        "precision": plan.precision,
+        "precision": " and ".join(sorted({name for stage in stages for name in stage.precisions})),
         "training_core_seconds": round(sum(stage.seconds for stage in stages)),
         "testing_core_seconds": round(time.process_time() - start),
         "folder": f"networks/{plan.name}",

@@ -168,7 +168,7 @@ class TestWithoutDrawing:
             "Present twice, under different grammars: 5a",
         ):
             assert note in page
-        assert "SIMULATED" not in page and "notes on data quality" in report.findings[-1]
+        assert "SIMULATED" not in page and "data quality: 6 notes" in report.findings[-1]
         assert report.tables["accuracy_blocks"]["count"].tolist()[:4] == [6, 6, 5, 5]
 
     def test_an_imported_test_phase_gets_what_it_can_support(self, tmp_path):

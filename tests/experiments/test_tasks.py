@@ -115,6 +115,10 @@ def test_a_new_task_is_one_row(tmp_path):
 
     table = Path(experiments.tasks.__file__).with_name("tasks.csv").read_text()
     (tmp_path / "tasks.csv").write_text(table + "AntiDur2Mod1,duration,mod1,1,0,0,1,0,,\n")
+    for row, cause in (("DMSMod1,matching,mod1", "no trials"), ("Go2,go,plain", "earlier task")):
+        (tmp_path / "odd.csv").write_text(f"{table}{row},0,0,0,0,0,,\n")
+        with pytest.raises(InputError, match=cause):
+            read_tasks(tmp_path / "odd.csv")
     source = TrialSource(1, ConfidenceCells.by_ratio(), "cpu")
     source.tables = Tables([*read_tasks(tmp_path / "tasks.csv").values()], source.cells, "cpu")
     trials = source.draw(source.ids(["Go"] * 20) + 50, source.generator(0), noise=False)

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from experiments import InputError, InputWarning
 from experiments.tasks import TASKS
 from modeling.fit_instructed import fit_instructed
 from modeling.instruct import instruct
+from modeling.language._models import find_model
 from modeling.sensorimotor import _training, _units, make_trials
 from modeling.sensorimotor._batches import Batches
 from modeling.sensorimotor._plan import start_learner, train
@@ -140,9 +142,13 @@ def test_updates_lower_the_masked_loss(tmp_path, loss):
     updater, features = Updater(learner, bow.recipe.training), learner.features([], ["go"] * 4)
     (first, y), *_, (last, _) = (updater.step(features, trials, 10) for _ in range(20))
     t = trials.targets
-    errors = (y - t) ** 2 if loss == "squared" else -t * y.log() - (1 - t) * (1 - y).log()
-    assert first.item() == pytest.approx((trials.mask * errors).mean().item(), rel=1e-4)
-    assert last < 0.8 * first
+
+    def expected(y):
+        errors = (y - t) ** 2 if loss == "squared" else -t * y.log() - (1 - t) * (1 - y).log()
+        return (trials.mask * errors).mean().item()
+
+    assert first.item() == pytest.approx(expected(y), rel=1e-4)
+    assert last - expected(t) < 0.8 * (first - expected(t))
 
 
 def test_a_killed_or_stopped_run_ends_with_the_same_weights(tmp_path):
@@ -213,13 +219,29 @@ def test_a_collapse_is_rolled_back_at_a_lower_rate(fault, tmp_path, monkeypatch)
     assert learner.network.u.isfinite().all()
 
 
+def test_tuning_that_ruins_a_network_from_its_first_step_is_a_collapse(
+    encoders, few_sentences, tmp_path, monkeypatch
+):
+    calls = count()
+    monkeypatch.setattr(_training, "CHECK_STEPS", 2)
+    monkeypatch.setattr(_training, "score_trials", lambda *_: torch.full((2, 8), next(calls) < 4))
+    with pytest.raises(InputError, match="collapsed 9 times"):
+        train(plan(encoders["bert"] + "-tuned", few_sentences), tmp_path, None, "")
+
+
+def test_a_change_of_precision_is_recorded(tmp_path):
+    train(replace(plan("simple"), precision="bfloat16"), tmp_path, 2, "")
+    assert train(plan("simple"), tmp_path, None, "")[1][0].precisions == ["bfloat16", "float32"]
+
+
 def test_the_papers_schedule_batches_and_criterion(tmp_path, monkeypatch):
     recipe = load_recipe("paper", "sbert")
     rates = [recipe.training.schedule(2400 * epoch) for epoch in (0, 1, 194, 195, 198, 199)]
     assert rates == pytest.approx(
         [1, 0.95, 0.95**194, 0.95**195 / 4, 0.95**198 / 16, 0.95**199 / 64]
     )
-    assert [load_recipe("paper", m).training.criterion for m in ("gpt", "gpt-xl")] == [0.85, 0.95]
+    kinds = [find_model(name).kind for name in ("gpt-nonlinear", "openai-community/gpt2", "gpt-xl")]
+    assert [load_recipe("paper", kind).training.criterion for kind in kinds] == [0.85, 0.85, 0.95]
     text = (SCRIPT.parent / "sensorimotor" / "recipes" / "paper.toml").read_text()
     (tmp_path / "small.toml").write_text(
         "units = 4\nbatch_size = 2\n"
@@ -278,6 +300,7 @@ def test_instruct_says_whether_the_network_knows_the_task(study):
         (dict(recipe="fast"), "--recipe must be quick, paper"),
         (dict(precision="half"), "--precision"),
         (dict(max_steps=0), "--max-steps"),
+        (dict(max_steps=1, calibrate=True), "takes no --max-steps"),
         (dict(n_seeds=0), "--seeds"),
     ],
 )

@@ -1,10 +1,12 @@
 import os
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 
 from experiments import InputError
 from modeling.language import _cache
@@ -75,6 +77,16 @@ def test_the_cache_is_by_model_revision_and_text(encoders, monkeypatch, own_cach
     for path in own_cache.rglob("*.safetensors"):
         path.write_bytes(path.read_bytes()[:20])
     assert torch.equal(encoded(bert, ["move away"])[0], first)
+
+
+def test_missing_weights_are_never_left_random(encoders, tmp_path):
+    folder = shutil.copytree(encoders["bert"], tmp_path / "wrapped")
+    weights = load_file(folder / "model.safetensors")
+    save_file(
+        {f"mine.{name}": w.clone() for name, w in weights.items()}, folder / "model.safetensors"
+    )
+    with pytest.raises(InputError, match=r"lacks \d+ of its model's weights"):
+        encoded(pinned(str(folder)), SENTENCES)
 
 
 def test_a_real_encoder():

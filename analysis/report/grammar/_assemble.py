@@ -73,7 +73,7 @@ def grammar_page(
     sections["Methods"] = [*methods_section(groups, comparison, tables, seed)]
     answer.findings += comparison.cuts if comparison else []
     if notes:
-        answer.findings.append(f"Read the {counted(len(notes), 'note')} on data quality below.")
+        answer.findings.append(f"Below, under data quality: {counted(len(notes), 'note')} to read.")
     simulated = any(group.simulated for group in groups.values())
     subject = listed([*["participants"] * bool(groups), *["networks"] * bool(run)])
     return Page(

@@ -24,9 +24,11 @@ _MAX_LINES = 60
 def _panels(
     tables: Mapping[str, pd.DataFrame], xlabel: str, ylabel: str, sharey: bool = True
 ) -> tuple[Figure, Iterator[tuple[Axes, pd.DataFrame]]]:
-    n_columns = min(len(tables), 4)
+    n_columns = len(tables) if len(tables) <= 5 else 4
     n_rows = ceil(len(tables) / n_columns)
-    figure = Figure((max(2.5 * n_columns, 4.2), 0.7 + 2.4 * n_rows), layout="constrained")
+    figure = Figure(
+        (min(max(2.5 * n_columns, 5.5), 10.5), 0.7 + 2.4 * n_rows), layout="constrained"
+    )
     for index, name in enumerate(tables):
         shared = figure.axes[0] if index and sharey else None
         axes = figure.add_subplot(n_rows, n_columns, index + 1, sharey=shared, xlabel=xlabel)
@@ -129,7 +131,7 @@ def plot_recovery(tables: Mapping[str, pd.DataFrame]) -> Figure:
         ticks = [n for n in (15, 60, 240, 1000) if n <= x.max()]
         axes.set_xticks(ticks, map(str, ticks))
         axes.xaxis.set_minor_locator(NullLocator())
-    return with_legend(figure, n_columns=4 if len(tables) > 2 else 2)
+    return with_legend(figure, n_columns=4 if len(tables) > 3 else 2)
 
 
 def plot_budgets(tables: Mapping[str, pd.DataFrame]) -> Figure:
