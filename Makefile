@@ -22,7 +22,7 @@ notebooks: .venv/has-modeling .venv/has-notebooks
 	$(BIN)/jupyter lab analysis/notebooks
 
 test: install
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,12 +1,16 @@
 """Files that a release wrote still open, and their seeds still mean the same."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from experiments.sessions import read_sessions, simulate_sessions
 from modeling.fit_grammar import fit_grammar
+from modeling.instruct import instruct
+from modeling.sensorimotor._recipe import Recipe, load_recipe
 from tests.lab.participant import run as run_lab
 
 V1 = Path(__file__).parent / "stored" / "v1"
@@ -41,3 +45,12 @@ def test_a_stored_interrupted_lab_session_resumes_with_its_protocol_file(tmp_pat
     after = read_sessions(folder)
     assert (len(before), len(after)) == (13, 16)
     assert after[:13].equals(before) and not (folder / ".originals").exists()
+
+
+def test_a_stored_network_and_recipe_open_and_give_the_same_outputs():
+    attempt = instruct("move toward the cue", "Go", network=V1 / "network", n_trials=2)
+    assert attempt.outputs[-1, 0, :3].tolist() == pytest.approx(
+        [0.062845, 0.041166, 0.051802], abs=1e-5
+    )
+    stored = json.loads((V1 / "network" / "network.json").read_text())["recipe"]
+    assert load_recipe(V1 / "recipe.toml", "bow") == Recipe(**stored | {"name": "recipe.toml"})
