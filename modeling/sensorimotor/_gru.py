@@ -6,7 +6,7 @@
 
 A step's gates lie side by side as [n | r | z | U_n h + c_n]. The input's product fills the first
 three and the state's is added to the last three, so W has the rows n, r, z and U has r, z, n.
-Each weight's gradient is then one product over all steps, after the loop.
+Each weight's gradient is then one product over 50 steps, whose errors still lie in the cache.
 """
 
 from typing import Any
@@ -17,6 +17,7 @@ from torch import Tensor
 INITIAL_ACTIVITY = 0.1
 # Rows a power of two apart would compete for the same cache lines.
 _PADDING = 16
+_SPAN = 50
 _aten = torch.ops.aten
 
 
@@ -51,6 +52,15 @@ def _add_product(out: Tensor, first: Tensor, second: Tensor) -> None:
         out.add_(first.to(second.dtype) @ second)
 
 
+def _steps(gates: Tensor, size: int) -> list[tuple[Tensor, ...]]:
+    """Each step's views, made at once because slicing inside the loop is slow.
+
+    They are: all gates; the input's three; the state's three; r and z; and the four singly.
+    """
+    spans = [(0, 4), (0, 3), (1, 4), (1, 3), (0, 1), (1, 2), (2, 3), (3, 4)]
+    return list(zip(*(gates[..., a * size : b * size].unbind() for a, b in spans), strict=True))
+
+
 class Recurrence(torch.autograd.Function):
     """States (n_steps, n_trials, n_units), given
 
@@ -77,13 +87,14 @@ class Recurrence(torch.autograd.Function):
         states = u.new_empty(n_steps + 1, n_trials, size)
         states[0] = INITIAL_ACTIVITY
         w_t, u_t = w.T.contiguous().to(precision), u.T.contiguous().to(precision)
-        for step, (x, h, new) in enumerate(zip(inputs, states, states[1:], strict=False)):
-            now = gates[step % n_kept, :, : 4 * size].copy_(constant)
-            _add_product(now[:, : 3 * size], x, w_t)
-            _add_product(now[:, size:], h, u_t)
-            now[:, size : 3 * size].sigmoid_()
-            n, r, z, recurrent = now.chunk(4, 1)
-            torch.lerp(n.addcmul_(r, recurrent).relu_(), h, z, out=new)
+        hs, views = states.unbind(), _steps(gates, size)
+        for step, x in enumerate(inputs.unbind()):
+            whole, sensed, fed_back, rz, n, r, z, recurrent = views[step % n_kept]
+            whole.copy_(constant)
+            _add_product(sensed, x, w_t)
+            _add_product(fed_back, hs[step], u_t)
+            rz.sigmoid_()
+            torch.lerp(n.addcmul_(r, recurrent).relu_(), hs[step], z, out=hs[step + 1])
         ctx.save_for_backward(inputs, u, gates, states)
         ctx.precision, ctx.workspace = precision, workspace
         return states[1:]
@@ -92,23 +103,26 @@ class Recurrence(torch.autograd.Function):
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor | None, ...]:
         inputs, u, gates, states = ctx.saved_tensors
         size, u = u.shape[1], u.to(ctx.precision)
-        errors = ctx.workspace.get("errors", gates, *gates.shape)[..., : 4 * size]
-        d_h, d_constant = torch.zeros_like(states[0]), torch.zeros_like(errors[0])
+        errors = ctx.workspace.get("errors", gates, min(len(gates), _SPAN), *gates.shape[1:])
+        views, d_views = _steps(gates, size), _steps(errors, size)
+        hs, d_outputs = states.unbind(), outer[0].unbind()
+        d_h, d_constant = torch.zeros_like(hs[0]), gates.new_zeros(len(hs[0]), 4 * size)
+        d_w, d_u = gates.new_zeros(3 * size, inputs.shape[2]), gates.new_zeros(u.shape)
         for step in reversed(range(len(inputs))):
-            now, error = gates[step], errors[step]
-            n, r, z, recurrent = now[:, : 4 * size].chunk(4, 1)
-            d_n, d_r, d_z, d_recurrent = error.chunk(4, 1)
-            d_h += outer[0][step]
-            torch.sub(states[step], n, out=d_z).mul_(d_h)
+            _, _, _, rz, n, r, z, recurrent = views[step]
+            d_whole, _, d_fed_back, d_rz, d_n, d_r, d_z, d_recurrent = d_views[step % _SPAN]
+            d_h += d_outputs[step]
+            torch.sub(hs[step], n, out=d_z).mul_(d_h)
             torch.addcmul(d_h, d_h, z, value=-1, out=d_n)
-            _aten.threshold_backward(d_n, n, 0, grad_input=d_n)
+            _aten.threshold_backward.grad_input(d_n, n, 0, grad_input=d_n)
             torch.mul(d_n, recurrent, out=d_r)
             torch.mul(d_n, r, out=d_recurrent)
-            d_rz = error[:, size : 3 * size]
-            _aten.sigmoid_backward(d_rz, now[:, size : 3 * size], grad_input=d_rz)
-            _add_product(d_h.mul_(z), error[:, size:], u)
-            d_constant += error
-        flat = errors.flatten(0, 1).to(ctx.precision)
-        d_w = flat[:, : 3 * size].T @ inputs.flatten(0, 1).to(ctx.precision)
-        d_u = flat[:, size:].T @ states[:-1].flatten(0, 1).to(ctx.precision)
-        return None, d_constant, d_w.to(states.dtype), d_u.to(states.dtype), None, None
+            _aten.sigmoid_backward.grad_input(d_rz, rz, grad_input=d_rz)
+            _add_product(d_h.mul_(z), d_fed_back, u)
+            d_constant += d_whole
+            if step % _SPAN == 0:
+                span = slice(step, min(step + _SPAN, len(inputs)))
+                flat = errors[: span.stop - step].flatten(0, 1).to(ctx.precision)
+                d_w += flat[:, : 3 * size].T @ inputs[span].flatten(0, 1).to(ctx.precision)
+                d_u += flat[:, size : 4 * size].T @ states[span].flatten(0, 1).to(ctx.precision)
+        return None, d_constant, d_w, d_u, None, None

@@ -44,7 +44,7 @@ def test_gradcheck():
 )
 def test_outputs_and_gradients_equal_the_equations(precision, tolerance):
     torch.manual_seed(0)
-    net, features, inputs = network(), torch.randn(4, 5), make_trials("DMS", 4, stride=5).inputs
+    net, features, inputs = network(), torch.randn(4, 5), make_trials("DMS", 4, stride=2).inputs
     net.u.data += 0.05 * torch.randn_like(net.u)
     net.precision, found = precision, []
     for logits in (textbook(net, net.embed(features), inputs), net(net.embed(features), inputs)[0]):
