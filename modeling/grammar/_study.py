@@ -19,7 +19,7 @@ from modeling.grammar._datasets import draw_dataset
 from modeling.grammar._search import baseline_units, search_units
 from modeling.grammar._settings import MAX_TRIALS, Course, Settings
 from modeling.grammar._yoked import yoked_units
-from modeling.runs._devices import MAX_WORKERS, default_workers, resolve_device
+from modeling.runs._devices import resolve_device, resolve_workers
 from modeling.runs._folder import RunFolder, open_run
 
 PAPER_GRAMMARS = ("A", "B", "CF", "CS")
@@ -37,8 +37,7 @@ class Study:
     def open(
         self, out: Path, n_workers: int | None, progress: bool
     ) -> AbstractContextManager[RunFolder]:
-        n_workers = default_workers(self.device) if n_workers is None else n_workers
-        check_range("--workers", n_workers, 1, MAX_WORKERS)
+        n_workers = resolve_workers(n_workers, self.device)
         files = [file for cohort in self.cohorts for file in cohort.trials["file"].unique()]
         inputs = {file: hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files}
         return open_run(

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import torch
 
-from experiments._errors import InputError
+from experiments._errors import InputError, check_range
 
 MAX_WORKERS = 61 if sys.platform == "win32" else 1_024  # Windows' pools allow no more.
 
@@ -43,7 +43,13 @@ def resolve_precision(name: str, device: str) -> str:
     return "bfloat16" if native else "float32"
 
 
-def default_workers(device: str) -> int:
+def resolve_workers(n_workers: int | None, device: str) -> int:
+    n_workers = _default_workers(device) if n_workers is None else n_workers
+    check_range("--workers", n_workers, 1, MAX_WORKERS)
+    return n_workers
+
+
+def _default_workers(device: str) -> int:
     """A worker for each core that this process may use, or one for a GPU."""
     if device != "cpu":
         return 1

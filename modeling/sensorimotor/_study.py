@@ -18,11 +18,10 @@ from modeling.language._cache import encoded
 from modeling.language._encoder import revision_of
 from modeling.language._models import Model, find_model
 from modeling.runs._devices import (
-    MAX_WORKERS,
-    default_workers,
     one_fast_thread,
     resolve_device,
     resolve_precision,
+    resolve_workers,
 )
 from modeling.runs._folder import RunFolder, Unit, open_run
 from modeling.sensorimotor._calibration import MEASURED_WITH, calibrated_cells
@@ -44,8 +43,7 @@ class Study:
         self, out: Path, max_steps: int | None, n_workers: int | None, progress: bool
     ) -> InstructedResults:
         first = self.plans[0]
-        n_workers = default_workers(first.device) if n_workers is None else n_workers
-        check_range("--workers", n_workers, 1, MAX_WORKERS)
+        n_workers = resolve_workers(n_workers, first.device)
         if max_steps is not None:
             check_range("--max-steps", max_steps, 1, 10**12)
             if self.calibration:
