@@ -9,8 +9,8 @@ from typer import Argument, Option
 if not __package__:  # Run by path: use this checkout, installed or not.
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments._cli import run_script
-from experiments._errors import InputError
+from experiments.common.cli import run_script
+from experiments.common.errors import InputError
 
 __all__: list[str] = []
 
@@ -44,7 +44,7 @@ def _main(
     from analysis.bayes._anova import compare_models
     from analysis.bayes._design import make_design, varying_within
     from analysis.bayes._long_table import read_long_table
-    from experiments._tables import write_table
+    from experiments.common.tables import write_table
 
     paths = [out, *(out.with_name(f"{out.stem}_{n}.csv") for n in _EXTRAS)] if out else []
     if any(path.exists() and path.samefile(table) for path in paths):

@@ -16,7 +16,7 @@ import torch
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks.instructed_step import TRIALS, PlainNetwork, training_step
-from experiments._cli import run_script
+from experiments.common.cli import run_script
 from modeling.fit_grammar import fit_grammar
 from modeling.runs._devices import resolve_compute
 from modeling.sensorimotor._plan import start_learner, start_stage

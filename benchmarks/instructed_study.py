@@ -19,9 +19,9 @@ from pydantic import Field
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from analysis.instructed._geometry import EXAMPLE_TABLES
-from experiments._cli import run_script
-from experiments._errors import InputError
-from experiments._files import check_format_version, read_toml, replacing
+from experiments.common.cli import run_script
+from experiments.common.errors import InputError
+from experiments.common.files import check_format_version, read_toml, replacing
 from modeling.describe_tasks import describe_tasks
 from modeling.fit_instructed import fit_instructed
 from modeling.language._models import find_model

@@ -1,5 +1,5 @@
 """What a learner, human or network, is shown."""
 
-from experiments._errors import InputError, InputWarning
+from experiments.common.errors import InputError, InputWarning
 
 __all__ = ["InputError", "InputWarning"]

@@ -9,8 +9,8 @@ from typer import Argument, Option
 if not __package__:  # Run by path: use this checkout, installed or not.
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments._cli import run_script
-from experiments._errors import InputError
+from experiments.common.cli import run_script
+from experiments.common.errors import InputError
 from experiments.sessions import import_sessions
 
 __all__: list[str] = []

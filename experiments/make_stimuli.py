@@ -11,9 +11,9 @@ if not __package__:  # Run by path: use this checkout, installed or not.
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from experiments import InputError
-from experiments._cli import run_script
-from experiments._figures import check_figure_path, save_figure
-from experiments._tables import write_table
+from experiments.common.cli import run_script
+from experiments.common.figures import check_figure_path, save_figure
+from experiments.common.tables import write_table
 from experiments.grammars import BUILT_IN_GRAMMARS, load_grammar, make_stimuli, plot_grammar
 from experiments.grammars._lists import check_list_path, read_list, score_list, training_rows
 

@@ -13,11 +13,11 @@ from typer import Option
 if not __package__:  # Run by path: use this checkout, installed or not.
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments._cli import run_script
-from experiments._errors import InputError
+from experiments.common.cli import run_script
+from experiments.common.errors import InputError
 from experiments.grammars import Grammar
-from experiments.sessions._lab import conduct
-from experiments.sessions._plan import Plan
+from experiments.sessions.lab._plan import Plan
+from experiments.sessions.lab._session import conduct
 
 __all__ = ["run_session"]
 

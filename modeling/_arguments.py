@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import TypeVar, cast
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 _T = TypeVar("_T")
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from modeling.runs import Slurm, Submitted
 
 Device = Annotated[

@@ -11,7 +11,7 @@ from typer import Argument, Option
 if not __package__:  # Run by path: use this checkout, installed or not.
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments._cli import run_script
+from experiments.common.cli import run_script
 from modeling import _options as options
 from modeling._arguments import listed, require_modeling
 from modeling.runs import Estimate, Slurm

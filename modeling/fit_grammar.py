@@ -13,8 +13,8 @@ from typer import Option
 if not __package__:  # Run by path: use this checkout, installed or not.
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments._cli import run_script
-from experiments._errors import InputError, InputWarning, warn
+from experiments.common.cli import run_script
+from experiments.common.errors import InputError, InputWarning, warn
 from modeling import _options as options
 from modeling._arguments import listed, require_modeling
 from modeling.runs import Estimate, Slurm

@@ -9,8 +9,8 @@ from typer import Argument, Option
 if not __package__:  # Run by path: use this checkout, installed or not.
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from experiments._cli import run_script
-from experiments._figures import check_figure_path, save_figure
+from experiments.common.cli import run_script
+from experiments.common.figures import check_figure_path, save_figure
 from modeling._arguments import require_modeling
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from analysis.bayes._inputs import check_width
 from analysis.bayes._likelihood import Likelihood
 from analysis.bayes._post_hoc import post_hoc
 from analysis.bayes._wording import format_bf
-from experiments._errors import warn
+from experiments.common.errors import warn
 
 NULL = "null"
 _TOLERABLE_ERROR = 0.02

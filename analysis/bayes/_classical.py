@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from analysis.bayes._design import Design
-from experiments._errors import InputError, warn
+from experiments.common.errors import InputError, warn
 
 
 def classical_anova(design: Design) -> pd.DataFrame:

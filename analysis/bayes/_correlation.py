@@ -8,7 +8,7 @@ from scipy import special, stats
 
 from analysis.bayes._inputs import is_constant, sample, sign_of
 from analysis.bayes._integration import widening_grid
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 # Beyond these, pingouin's closed forms overflow, or cancel on the side away from the data.
 _ORDINARY_N, _ORDINARY_T = 100, 6

@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 import pandas as pd
 
-from experiments._errors import InputError, warn
+from experiments.common.errors import InputError, warn
 
 MAX_FACTORS = 4
 MAX_CELLS = 400

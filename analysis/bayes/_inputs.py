@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from analysis.bayes._integration import Array
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 SIGNS = {"two-sided": 0, "greater": 1, "less": -1}
 

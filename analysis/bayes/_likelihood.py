@@ -14,7 +14,7 @@ from scipy import linalg
 
 from analysis.bayes._design import Design, Term, terms_of
 from analysis.bayes._integration import Array, Integral, integrate_g
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 _MIN_RESIDUAL = 1e-10
 _CHUNK_ELEMENTS = 500_000

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments._errors import InputError, warn
-from experiments._tables import folded, is_missing, read_table
+from experiments.common.errors import InputError, warn
+from experiments.common.tables import folded, is_missing, read_table
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")

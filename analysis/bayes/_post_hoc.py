@@ -7,7 +7,7 @@ import pandas as pd
 
 from analysis.bayes._design import Design
 from analysis.bayes._ttest import bayes_ttest
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 _COLUMNS = ["factor", "first", "second", "n", "difference", "low", "high", "log_bf"]
 

@@ -8,7 +8,7 @@ from scipy import special, stats
 
 from analysis.bayes._inputs import check_width, is_constant, sample, sign_of
 from analysis.bayes._integration import integrate_g
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 DEFAULT_WIDTH = 2**-0.5
 # pingouin was checked this far. Near t = 100 it overflows, and later it is silently wrong.

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments._errors import InputError
-from experiments._tables import is_missing, list_names, parse_flag, read_table
+from experiments.common.errors import InputError
+from experiments.common.tables import is_missing, list_names, parse_flag, read_table
 from experiments.sessions._format import person
 
 WHO = ["grammar", "participant"]

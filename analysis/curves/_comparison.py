@@ -15,7 +15,7 @@ from analysis.curves._results import GrammarResults
 from analysis.curves._run import Run
 from analysis.curves._summary import summarise, windowed_answers
 from analysis.curves._yoked import read_yoked
-from experiments._errors import InputError, InputWarning
+from experiments.common.errors import InputError, InputWarning
 from experiments.sessions._cohort import Cohort, grammar_of, make_cohort
 from experiments.sessions._schedule import LEARNING_PHASE
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from analysis.bayes import bayes_correlation
 from analysis.bayes._inputs import is_constant
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.grammars import Grammar
 
 METRICS = {

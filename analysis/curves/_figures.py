@@ -17,7 +17,7 @@ from analysis._style import STYLE, chance_line, with_legend
 from analysis.curves._means import BIGRAM, PARTICIPANTS, YOKED
 from analysis.curves._networks import CELL
 from analysis.curves._results import GrammarResults
-from experiments._figures import SIMULATED, save_png_and_pdf
+from experiments.common.figures import SIMULATED, save_png_and_pdf
 
 # The paper's blue and red, in shades that stay apart with colour blindness.
 COLOURS = {"ff": "#0072b2", "rnn": "#d55e00", PARTICIPANTS: "black", BIGRAM: "0.5"}

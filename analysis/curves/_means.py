@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.sessions._cohort import Cohort
 
 WINDOW = 40

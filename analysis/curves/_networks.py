@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from analysis.curves._means import PARTICIPANTS
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 FAMILY = ["grammar", "architecture", "parameters"]
 CELL = [*FAMILY, "layers", "learning_rate"]

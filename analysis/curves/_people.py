@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 from scipy.special import ndtri
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.sessions._cohort import read_wanted, usual_count
 from experiments.sessions._schedule import CONTROL_PHASES, LEARNING_PHASE
 

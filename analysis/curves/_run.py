@@ -10,8 +10,8 @@ import pandas as pd
 
 from analysis.curves._closeness import ARCHITECTURES, Search
 from analysis.curves._networks import CELL, REBUILD, read_in_parts
-from experiments._errors import InputError
-from experiments._files import RUN_FORMAT_VERSION, read_record
+from experiments.common.errors import InputError
+from experiments.common.files import RUN_FORMAT_VERSION, read_record
 from experiments.grammars import Grammar
 from experiments.grammars._definition import build_grammar
 

@@ -18,7 +18,7 @@ from analysis.curves._means import (
 )
 from analysis.curves._networks import CELL, chosen_rows, read_in_parts
 from analysis.curves._results import GrammarResults
-from experiments._tables import write_table
+from experiments.common.tables import write_table
 from experiments.sessions._cohort import Cohort
 
 _TABLES = ("cells", "chosen", "chosen_curves", "mean_curves", "mean_lengths", "distances")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from analysis.curves._networks import CELL, read_in_parts
-from experiments._tables import escape
+from experiments.common.tables import escape
 from experiments.sessions._cohort import Cohort
 
 _TRIAL = ["grammar", "participant", "position"]

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from analysis.bayes._integration import Array
 from analysis.bayes._wording import signed
 from analysis.instructed._decoding import Pair, cross_decode, p_value
-from experiments._errors import InputError, check_range, warn
-from experiments._seeding import generator
-from experiments._tables import list_names
+from experiments.common.errors import InputError, check_range, warn
+from experiments.common.seeding import generator
+from experiments.common.tables import list_names
 
 MAX_CONTEXTS, MAX_VALUES, MAX_NULL = 100, 100_000_000, 100_000
 

@@ -11,8 +11,8 @@ from analysis.bayes._inputs import sample
 from analysis.bayes._integration import Array
 from analysis.bayes._wording import signed
 from analysis.instructed._contrasts import Welch, require_seeds, welch
-from experiments._errors import InputError
-from experiments._seeding import generator
+from experiments.common.errors import InputError
+from experiments.common.seeding import generator
 from experiments.tasks import TASKS
 from experiments.tasks._table import find_task
 

@@ -9,7 +9,7 @@ from scipy import stats
 from analysis.bayes import BayesTTest, bayes_ttest
 from analysis.bayes._inputs import is_constant
 from analysis.bayes._integration import Array
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 MIN_SEEDS, MIN_GROUPS = 2, 3
 

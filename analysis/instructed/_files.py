@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from analysis.bayes._long_table import read_numbers
-from experiments._errors import InputError
-from experiments._tables import folded, parse_flag, read_table
+from experiments.common.errors import InputError
+from experiments.common.tables import folded, parse_flag, read_table
 from experiments.tasks import TASKS
 from experiments.tasks._structure import dichotomies, holdouts
 from experiments.tasks._table import find_task

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from analysis.bayes._integration import Array
 from analysis.instructed._decoding import cross_decode, p_value
 from analysis.instructed._similarity import similarity_tables
-from experiments._seeding import generator
+from experiments.common.seeding import generator
 from experiments.tasks import TASKS
 from experiments.tasks._structure import dichotomies, triple
 

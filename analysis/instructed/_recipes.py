@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from analysis.instructed._files import WHO
-from experiments._tables import list_names
+from experiments.common.tables import list_names
 from experiments.tasks import read_instructions
 from experiments.tasks._instructions import digest_of
 

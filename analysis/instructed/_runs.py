@@ -16,9 +16,9 @@ from analysis.instructed._files import (
     read_part,
 )
 from analysis.instructed._recipes import name_recipes
-from experiments._errors import InputError
-from experiments._files import RUN_FORMAT_VERSION, folders_below, read_record
-from experiments._tables import list_names
+from experiments.common.errors import InputError
+from experiments.common.files import RUN_FORMAT_VERSION, folders_below, read_record
+from experiments.common.tables import list_names
 from experiments.tasks._structure import NO_HOLDOUT, holdouts
 
 GROUPS, FAMILIES = "groups", "family sets"

@@ -7,7 +7,7 @@ from typing import TypeVar
 import pandas as pd
 from matplotlib.figure import Figure
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")

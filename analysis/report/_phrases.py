@@ -6,7 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from analysis.bayes import BayesTTest
 from analysis.bayes._wording import format_bf, signed
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")

@@ -15,9 +15,9 @@ from threadpoolctl import threadpool_limits
 from analysis._style import STYLE
 from analysis.report._html import render
 from analysis.report._page import LeftOut, Page, Plot, Table
-from experiments._errors import InputError
-from experiments._figures import SIMULATED, save_png_and_pdf
-from experiments._files import (
+from experiments.common.errors import InputError
+from experiments.common.figures import SIMULATED, save_png_and_pdf
+from experiments.common.files import (
     REPORT_FORMAT_VERSION,
     REPORT_RECORD,
     replacing,
@@ -25,7 +25,7 @@ from experiments._files import (
     versions,
     write_record,
 )
-from experiments._tables import write_table
+from experiments.common.tables import write_table
 
 PAGE = "report.html"
 

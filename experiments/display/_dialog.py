@@ -6,9 +6,9 @@ from typing import Any
 
 from psychopy import gui
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.grammars import BUILT_IN_GRAMMARS
-from experiments.sessions._protocol import BUILT_IN_PROTOCOLS
+from experiments.sessions.lab._protocol import BUILT_IN_PROTOCOLS
 
 _TYPED = {
     "participant": ("Participant id (not a name)", None),

@@ -6,8 +6,8 @@ from typing import Any
 from psychopy.hardware import keyboard
 from pyglet.window import key as symbols
 
-from experiments._errors import InputError
-from experiments.sessions._screens import Pause, Press
+from experiments.common.errors import InputError
+from experiments.sessions.lab._screens import Pause, Press
 
 _CONFIRMING = {symbols.RETURN: "enter", symbols.NUM_ENTER: "enter", symbols.TAB: "tab"}
 _EDITING = {

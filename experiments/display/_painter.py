@@ -12,10 +12,10 @@ from PIL import Image
 from psychopy import visual
 from psychopy.tools.fontmanager import GLFont
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.grammars._diagram import bare_diagram
-from experiments.sessions._plan import Plan
-from experiments.sessions._screens import Screen
+from experiments.sessions.lab._plan import Plan
+from experiments.sessions.lab._screens import Screen
 
 TEXT_WIDTH = 1.2
 ENTRY_HEIGHT = 0.5

@@ -10,12 +10,12 @@ import numpy as np
 import psychopy.logging
 from psychopy import monitors, visual
 
-from experiments._errors import InputError
-from experiments._files import versions
+from experiments.common.errors import InputError
+from experiments.common.files import versions
 from experiments.display._keyboard import Keyboard
 from experiments.display._painter import Painter
-from experiments.sessions._plan import Plan
-from experiments.sessions._screens import Display, Press, Screen
+from experiments.sessions.lab._plan import Plan
+from experiments.sessions.lab._screens import Display, Press, Screen
 
 WINDOWED_SIZE = (1024, 700)
 DOUBLE_TAP_SECONDS = 0.5

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
-from experiments._errors import InputError
-from experiments._files import check_format_version, read_toml
+from experiments.common.errors import InputError
+from experiments.common.files import check_format_version, read_toml
 from experiments.grammars._base import Grammar
 from experiments.grammars._finite_state import Arc, FiniteStateGrammar
 from experiments.grammars._paired import PairedGrammar

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.grammars._base import Grammar
 from experiments.grammars._definition import load_grammar
 from experiments.grammars._finite_state import FiniteStateGrammar

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.grammars._base import Complexity, Grammar
 
 MAX_STATE_SETS = 2_000

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from experiments._seeding import generator
+from experiments.common.seeding import generator
 
 Points = NDArray[np.complex128]
 N_ATTEMPTS = 40

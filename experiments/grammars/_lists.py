@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments._errors import InputError, check_range, warn
-from experiments._seeding import generator
-from experiments._tables import parse_flag, read_table
+from experiments.common.errors import InputError, check_range, warn
+from experiments.common.seeding import generator
+from experiments.common.tables import parse_flag, read_table
 from experiments.grammars._base import Grammar
 from experiments.grammars._covariates import familiarity
 from experiments.grammars._definition import load_grammar

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.grammars._base import Complexity, Grammar
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from experiments._errors import InputError, check_range
-from experiments._seeding import generator
+from experiments.common.errors import InputError, check_range
+from experiments.common.seeding import generator
 from experiments.grammars._base import Grammar
 from experiments.grammars._finite_state import Arc, FiniteStateGrammar
 

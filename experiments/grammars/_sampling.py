@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.grammars._base import Grammar
 
 MAX_DRAWS = 20_000

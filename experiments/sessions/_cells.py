@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from experiments._errors import InputError
-from experiments._tables import is_missing, parse_flag
+from experiments.common.errors import InputError
+from experiments.common.tables import is_missing, parse_flag
 from experiments.sessions._format import FILE_STEM, QUESTIONNAIRE_MARK
 
 MAX_SECONDS = 86_400

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments._errors import InputError, warn
+from experiments.common.errors import InputError, warn
 from experiments.grammars import Grammar, load_grammar
 from experiments.grammars._definition import build_grammar, built_in_file
 from experiments.sessions._format import sidecar_path

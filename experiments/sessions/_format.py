@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 FORMAT_VERSION = 1
 COLUMNS = (

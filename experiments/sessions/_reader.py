@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from experiments._errors import InputError, warn
-from experiments._files import read_record, read_text, report_files
-from experiments._tables import NoHeaderError, read_table
+from experiments.common.errors import InputError, warn
+from experiments.common.files import read_record, read_text, report_files
+from experiments.common.tables import NoHeaderError, read_table
 from experiments.grammars._definition import built_in_file
 from experiments.sessions._cells import parse_cells, parse_trial, to_frame
 from experiments.sessions._format import (

@@ -6,8 +6,8 @@ from itertools import islice
 
 import numpy as np
 
-from experiments._errors import InputError
-from experiments._seeding import generator
+from experiments.common.errors import InputError
+from experiments.common.seeding import generator
 from experiments.grammars import Grammar
 from experiments.grammars._sampling import Stimulus, draw_stimuli
 

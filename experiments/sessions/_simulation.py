@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from experiments._errors import InputError, check_range
-from experiments._seeding import generator
+from experiments.common.errors import InputError, check_range
+from experiments.common.seeding import generator
 from experiments.grammars import Grammar, load_grammar
 from experiments.sessions._format import session_path
 from experiments.sessions._learner import FragmentLearner

@@ -9,9 +9,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from experiments._errors import InputError
-from experiments._files import replacing, versions, write_record
-from experiments._tables import escape
+from experiments.common.errors import InputError
+from experiments.common.files import replacing, versions, write_record
+from experiments.common.tables import escape
 from experiments.grammars import Grammar
 from experiments.sessions._format import COLUMNS, FORMAT_VERSION, sidecar_path
 from experiments.sessions._schedule import Trial

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments._errors import InputError
-from experiments._tables import list_names, read_table
+from experiments.common.errors import InputError
+from experiments.common.tables import list_names, read_table
 from experiments.tasks._table import TASKS, find_task
 
 TRAINING, VALIDATION = "training", "validation"

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from types import MappingProxyType
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 _FACTORS = {
     "go": ("anti", "rt"),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.grammars import Grammar
 from modeling.grammar._feedforward import FeedforwardStack
 from modeling.grammar._recurrent import RecurrentStack

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from experiments._seeding import generator
+from experiments.common.seeding import generator
 from experiments.grammars._sampling import Stimulus, draw_stimuli
 from modeling.grammar._settings import Course, Settings
 

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from experiments._seeding import generator
+from experiments.common.seeding import generator
 from modeling.grammar._architectures import ARCHITECTURES, fit_budget, learning_rates
 from modeling.grammar._bigram import bigram_responses
 from modeling.grammar._datasets import draw_dataset

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from experiments._errors import InputError, check_range
+from experiments.common.errors import InputError, check_range
 from experiments.grammars import Grammar
 from modeling.grammar._architectures import ARCHITECTURES
 from modeling.grammar._recurrent import ACTIVATIONS

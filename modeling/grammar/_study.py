@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from experiments._errors import InputError, check_range, warn
+from experiments.common.errors import InputError, check_range, warn
 from experiments.grammars import Grammar, load_grammar
 from experiments.sessions._cohort import Cohort, read_cohorts
 from modeling.grammar._architectures import fit_budget, learning_rates

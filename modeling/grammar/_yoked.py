@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from experiments._seeding import generator
+from experiments.common.seeding import generator
 from experiments.grammars._sampling import Stimulus
 from experiments.sessions._cohort import Cohort
 from modeling.grammar._architectures import ARCHITECTURES, fit_budget

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from experiments._files import replacing
+from experiments.common.files import replacing
 from modeling.language._encoder import Encoder
 from modeling.language._models import Model
 from modeling.runs._devices import one_fast_thread

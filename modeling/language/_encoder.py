@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 N_TUNED_LAYERS = 3
 

@@ -8,7 +8,7 @@ import torch
 from scipy.stats import ortho_group
 from torch import Tensor
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.tasks import TASKS
 from experiments.tasks._instructions import words
 from experiments.tasks._structure import rule_weights

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from experiments._errors import InputError
-from experiments._files import read_toml
+from experiments.common.errors import InputError
+from experiments.common.files import read_toml
 
 RULES = ("simple", "structure")
 WORDS = "words"

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from experiments._files import write_record
+from experiments.common.files import write_record
 from experiments.tasks import TASKS
 from experiments.tasks._instructions import TRAINING, VALIDATION, words
 from modeling.production._plan import BOTH, Speaker

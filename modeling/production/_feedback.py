@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from experiments._seeding import generator
+from experiments.common.seeding import generator
 from experiments.tasks import TASKS
 from modeling.production._plan import Speaker
 from modeling.production._recipe import Feedback

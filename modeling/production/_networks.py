@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from experiments._errors import InputError
-from experiments._files import RUN_FORMAT_VERSION, folders_below, read_record
+from experiments.common.errors import InputError
+from experiments.common.files import RUN_FORMAT_VERSION, folders_below, read_record
 from experiments.tasks import TASKS, read_instructions
 from experiments.tasks._instructions import digest_of
 from modeling.language._models import Model

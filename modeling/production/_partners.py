@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from experiments._seeding import generator
+from experiments.common.seeding import generator
 from experiments.tasks._instructions import TRAINING
 from modeling.production._describing import NOVEL
 from modeling.production._networks import Stored

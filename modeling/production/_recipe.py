@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, PositiveFloat
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from modeling.runs._recipes import Count, Share, Strict, read_recipe, validated
 
 _Trials = Annotated[int, Field(ge=2, le=4_096)]

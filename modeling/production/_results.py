@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments._tables import read_written
+from experiments.common.tables import read_written
 
 _SPEAKER = ["model", "recipe", "holdout", "seed", "production", "variant", "held_out_of"]
 _HELD_OUT = {

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from experiments._errors import InputError, check_range, warn
-from experiments._tables import list_names
+from experiments.common.errors import InputError, check_range, warn
+from experiments.common.tables import list_names
 from modeling.language._cache import fetch
 from modeling.production._describing import TABLES, describe
 from modeling.production._estimate import seconds_for

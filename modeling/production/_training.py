@@ -8,8 +8,8 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from experiments._errors import InputError
-from experiments._seeding import generator
+from experiments.common.errors import InputError
+from experiments.common.seeding import generator
 from modeling.production._plan import Speaker
 from modeling.production._rnn import DROPOUT, PADDING, ProductionRNN, pooled
 from modeling.runs._progress import StepReport

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from experiments._errors import InputError, warn
-from experiments._files import write_record
+from experiments.common.errors import InputError, warn
+from experiments.common.files import write_record
 from modeling.runs._devices import Compute, resolve_device, visible_cards
 from modeling.runs._jobs import Job
 from modeling.runs._queue import FORMAT_VERSION, RECORD, Queued, QueueError, describe, read_queue

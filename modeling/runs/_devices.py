@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import torch
 
-from experiments._errors import InputError, check_range
+from experiments.common.errors import InputError, check_range
 from modeling.runs._slurm import Slurm
 
 MAX_WORKERS = 61 if sys.platform == "win32" else 1_024  # Windows' pools allow no more.

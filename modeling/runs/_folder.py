@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from experiments._errors import InputError
-from experiments._files import (
+from experiments.common.errors import InputError
+from experiments.common.files import (
     RUN_FORMAT_VERSION,
     SCRATCH_SUFFIX,
     read_record,
@@ -20,7 +20,7 @@ from experiments._files import (
     versions,
     write_record,
 )
-from experiments._tables import read_written
+from experiments.common.tables import read_written
 from modeling.runs._cluster import batches, check_cluster, run_on_cluster
 from modeling.runs._devices import Compute
 from modeling.runs._jobs import Job, Together, Unit, is_stored, part_path

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from experiments._errors import InputError
-from experiments._tables import write_table
+from experiments.common.errors import InputError
+from experiments.common.tables import write_table
 from modeling.runs._devices import is_out_of_memory, one_fast_thread
 
 Together = Callable[[Sequence[str]], None] | None

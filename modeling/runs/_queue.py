@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from experiments._errors import InputError
-from experiments._files import read_record
+from experiments.common.errors import InputError
+from experiments.common.files import read_record
 
 FORMAT_VERSION = 1
 RECORD = "array.json"
@@ -56,7 +56,7 @@ class Queued(NamedTuple):
         if not logs:
             return f"{name}: {ended} before it began."
         causes = _CAUSE.findall(logs[0].read_text("utf-8", errors="replace"))
-        cause = causes[-1].removeprefix("experiments._errors.InputError:") if causes else ""
+        cause = causes[-1].removeprefix("experiments.common.errors.InputError:") if causes else ""
         if "Job not requeued because: checkpoint" in cause:
             cause = "It ran out of time before it could store anything. Give a longer --time."
         return f"{name}: {ended}. {cause.strip(': ')[:500]}\n    Log: {logs[0].resolve()}"

@@ -5,8 +5,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from experiments._errors import InputError
-from experiments._files import check_format_version, read_toml
+from experiments.common.errors import InputError
+from experiments.common.files import check_format_version, read_toml
 
 FORMAT_VERSION = 1
 Count = Annotated[int, Field(ge=1, le=1_000_000)]

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from experiments._errors import InputError, check_range
+from experiments.common.errors import InputError, check_range
 
 _NAME = r"\w[\w.,+-]*"
 _FORMS = {

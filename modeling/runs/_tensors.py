@@ -8,8 +8,8 @@ from safetensors.torch import load, save
 from torch import Tensor
 from torch.optim import Optimizer
 
-from experiments._errors import InputError
-from experiments._files import replacing
+from experiments.common.errors import InputError
+from experiments.common.files import replacing
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:

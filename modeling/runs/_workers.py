@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 
 def run_jobs(

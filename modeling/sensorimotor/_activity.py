@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from experiments._files import replacing
+from experiments.common.files import replacing
 from experiments.tasks import TASKS
 from experiments.tasks._instructions import TRAINING
 from modeling.language._features import layer_states

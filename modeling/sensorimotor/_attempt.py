@@ -7,7 +7,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from experiments._errors import InputError, check_range, warn
+from experiments.common.errors import InputError, check_range, warn
 from experiments.tasks._instructions import clean_sentence, words
 from experiments.tasks._table import find_task
 from modeling.language._models import WORDS

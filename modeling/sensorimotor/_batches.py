@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from experiments._seeding import generator
+from experiments.common.seeding import generator
 from experiments.tasks import TASKS
 from modeling.sensorimotor._recipe import Recipe, Stage
 from modeling.sensorimotor._trials import Trials, TrialSource

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from modeling.sensorimotor._confidence import CONTRAST, NOISE, ConfidenceCells
 from modeling.sensorimotor._learner import Learner
 from modeling.sensorimotor._plan import Plan

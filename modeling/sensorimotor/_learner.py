@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from experiments._errors import InputError
-from experiments._files import read_record, write_record
+from experiments.common.errors import InputError
+from experiments.common.files import read_record, write_record
 from experiments.tasks import TASKS
 from modeling.language._cache import encoded
 from modeling.language._encoder import Encoder

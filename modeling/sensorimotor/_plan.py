@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from experiments._seeding import generator
+from experiments.common.seeding import generator
 from experiments.tasks._instructions import TRAINING, words
 from modeling.language._cache import encoded
 from modeling.language._features import read_all, rule_vectors, trainable_encoder, word_counts

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from experiments._errors import check_range
+from experiments.common.errors import check_range
 from experiments.tasks import TASKS
 from modeling.sensorimotor._scoring import score_trials
 from modeling.sensorimotor._stimuli import N_STEPS

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.tasks._table import TRAITS, Task
 from modeling.runs._recipes import Count, Share, Strict, read_recipe, validated
 

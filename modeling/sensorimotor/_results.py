@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments._tables import read_written
+from experiments.common.tables import read_written
 
 _CONDITIONS = ["trained", "validation", "zero_shot", "swapped", "compositional"]
 _WHO = ["model", "recipe", "holdout", "seed"]

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from modeling.runs._devices import free_bytes, is_out_of_memory
 from modeling.runs._progress import StepReport
 from modeling.sensorimotor._recipe import Recipe

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from experiments._errors import InputError, check_range
-from experiments._tables import write_table
+from experiments.common.errors import InputError, check_range
+from experiments.common.tables import write_table
 from experiments.tasks import read_instructions
 from experiments.tasks._instructions import digest_of
 from experiments.tasks._structure import holdouts

@@ -14,8 +14,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from experiments._errors import InputError
-from experiments._seeding import generator
+from experiments.common.errors import InputError
+from experiments.common.seeding import generator
 from experiments.tasks import TASKS
 from modeling.runs._progress import StepReport
 from modeling.runs._tensors import read_tensors, write_tensors

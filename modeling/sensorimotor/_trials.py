@@ -7,8 +7,8 @@ from math import pi
 import torch
 from torch import Tensor
 
-from experiments._errors import InputError, check_range
-from experiments._seeding import generator
+from experiments.common.errors import InputError, check_range
+from experiments.common.seeding import generator
 from experiments.tasks import TASKS
 from experiments.tasks._table import find_task
 from modeling.sensorimotor._confidence import ConfidenceCells

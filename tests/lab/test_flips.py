@@ -6,7 +6,7 @@ from unittest.mock import MagicMock, patch
 
 import pytest
 
-from experiments.sessions._screens import Screen
+from experiments.sessions.lab._screens import Screen
 
 
 def counted_window(hertz):

@@ -8,7 +8,11 @@ import pytest
 
 from experiments import InputWarning
 from experiments.grammars import load_grammar
-from experiments.sessions._questionnaire import LetterQuestion, error_questions, letter_questions
+from experiments.sessions.lab._questionnaire import (
+    LetterQuestion,
+    error_questions,
+    letter_questions,
+)
 
 
 def test_the_key_of_grammar_b_is_the_papers():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from experiments import InputError, InputWarning
-from experiments._files import write_record
+from experiments.common.files import write_record
 from modeling.fit_grammar import fit_grammar
 from modeling.fit_instructed import fit_instructed
 from modeling.runs import Slurm, _cluster

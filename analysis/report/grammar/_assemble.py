@@ -26,7 +26,7 @@ from analysis.report.grammar._participants import (
     quality_section,
 )
 from analysis.report.grammar._recovery import power_findings, recoveries, recovery_items
-from experiments._errors import InputWarning
+from experiments.common.errors import InputWarning
 
 _QUESTION = "Which network is closer?"
 

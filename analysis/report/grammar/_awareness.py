@@ -26,7 +26,7 @@ from analysis.report.grammar._closeness import verdict_items, verdicts
 from analysis.report.grammar._paper import pairs_of_agents
 from analysis.report.grammar._participants import participants_table
 from analysis.report.grammar._plots import plot_dots
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.sessions._format import QUESTIONNAIRE_COLUMNS
 from experiments.sessions._reader import NoAnswersError, questionnaires_beside
 

@@ -25,8 +25,8 @@ from analysis.curves._figures import NAMES
 from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, for_each
 from analysis.report._phrases import as_row, counted, if_possible, listed, points
 from analysis.report.grammar._plots import plot_dots, plot_posterior
-from experiments._errors import InputError
-from experiments._seeding import generator
+from experiments.common.errors import InputError
+from experiments.common.seeding import generator
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from analysis.curves._people import Group
 from analysis.curves._recovery import N_STUDIES
 from analysis.report._page import Bullets, Heading, Item
 from analysis.report._phrases import counted, listed
-from experiments._files import versions
+from experiments.common.files import versions
 
 _REFERENCES = {
     "Alamia et al., 2019": "Alamia, A., Gauducheau, V., Paisios, D., & VanRullen, R. (2019). Which "

@@ -18,7 +18,7 @@ from analysis.report._phrases import as_row, counted, if_possible, in_points, li
 from analysis.report.grammar._closeness import verdicts
 from analysis.report.grammar._plots import plot_budgets, plot_complexity
 from analysis.report.grammar._shared import MAX_PANELS
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from analysis.curves._figures import plot_curves, plot_distances, plot_lengths
 from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, attempt, for_each
 from analysis.report._phrases import as_row, if_possible
 from analysis.report.grammar._shared import anova_tables, post_hoc
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 
 def paper_section(comparison: Comparison) -> Iterator[Item]:

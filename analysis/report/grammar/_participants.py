@@ -12,7 +12,7 @@ from analysis.report._page import Bullets, Item, Plot, Table, attempt, for_each,
 from analysis.report._phrases import counted, if_possible
 from analysis.report.grammar._plots import plot_accuracy, plot_blocks, plot_dots
 from analysis.report.grammar._shared import anova_tables, post_hoc
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.sessions._schedule import CONTROL_PHASES
 
 

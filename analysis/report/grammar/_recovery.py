@@ -21,8 +21,8 @@ from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, for_each,
 from analysis.report._phrases import listed
 from analysis.report.grammar._plots import plot_recovery
 from analysis.report.grammar._shared import MAX_PANELS
-from experiments._errors import InputError
-from experiments._seeding import generator
+from experiments.common.errors import InputError
+from experiments.common.seeding import generator
 
 # Two standard errors under a fair coin's rate.
 _LEANING = 0.4

@@ -16,7 +16,7 @@ from analysis.report.instructed._performance import all_tasks_table, zero_shot, 
 from analysis.report.instructed._production import partner_table
 from analysis.report.instructed._representations import ccgp_and_accuracy, correlations
 from analysis.report.instructed._shared import LEARNER, seeds_phrase, split, where, with_strict
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 Tables = Mapping[str, pd.DataFrame]
 

@@ -24,7 +24,7 @@ from analysis.report._page import Item, LeftOut, Table, attempt, for_each
 from analysis.report.instructed._performance import NO_GROUPS
 from analysis.report.instructed._plots import plot_clauses
 from analysis.report.instructed._shared import by_task, learners, overall, plots, required, where
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 Test = Callable[[pd.DataFrame], dict[str, Any]]
 

@@ -22,7 +22,7 @@ from analysis.report._phrases import listed
 from analysis.report.instructed._performance import NO_GROUPS
 from analysis.report.instructed._plots import plot_learning
 from analysis.report.instructed._shared import MAX_MODELS, overall, plots, required, split, where
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 Test = Callable[[pd.DataFrame, pd.DataFrame], dict[str, Any]]
 _UPDATES = (1, 5, 20)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from analysis.instructed._clauses import N_RESAMPLES
 from analysis.instructed._geometry import N_NULL
 from analysis.report._page import Bullets, Item
-from experiments._files import versions
+from experiments.common.files import versions
 
 
 def methods_section(seed: int) -> Iterator[Item]:

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from analysis.instructed._files import SCORES
 from analysis.report._page import Plot
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.tasks import TASKS
 
 LEARNER = ["recipe", "model"]

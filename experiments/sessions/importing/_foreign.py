@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from experiments._errors import InputError, warn
-from experiments._tables import Table, is_missing, list_names, parse_flag, read_table
+from experiments.common.errors import InputError, warn
+from experiments.common.tables import Table, is_missing, list_names, parse_flag, read_table
 from experiments.grammars import Grammar
 from experiments.sessions._cells import parse_count, parse_measure
-from experiments.sessions._mapping import MAPPABLE, ColumnMap, items, plain
+from experiments.sessions.importing._mapping import MAPPABLE, ColumnMap, items, plain
 
 Row = dict[str, str]
 

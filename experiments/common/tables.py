@@ -12,8 +12,8 @@ from zipfile import BadZipFile
 
 import pandas as pd
 
-from experiments._errors import InputError
-from experiments._files import check_size, read_text, replacing
+from experiments.common.errors import InputError
+from experiments.common.files import check_size, read_text, replacing
 
 MAX_TITLE_ROWS = 100
 MAX_HEADER_CHARACTERS = 100_000

@@ -6,16 +6,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from experiments._errors import InputError, warn
+from experiments.common.errors import InputError, warn
 from experiments.grammars._paired import PairedGrammar
-from experiments.sessions._forms import Cells, Confidence, Form, FreeText, LetterChoice, Mending
-from experiments.sessions._lab_files import LabFiles
-from experiments.sessions._plan import Plan
-from experiments.sessions._protocol import Classify, Memorise, Phase, Questionnaire, Report
-from experiments.sessions._questionnaire import ErrorQuestion, LetterQuestion
-from experiments.sessions._screens import Display, Screen
-from experiments.sessions._stage import Stage, Stop
-from experiments.sessions._trials import TrialRunner, backdrop, confidence_screen, recall_screen
+from experiments.sessions.lab._files import LabFiles
+from experiments.sessions.lab._forms import Cells, Confidence, Form, FreeText, LetterChoice, Mending
+from experiments.sessions.lab._plan import Plan
+from experiments.sessions.lab._protocol import Classify, Memorise, Phase, Questionnaire, Report
+from experiments.sessions.lab._questionnaire import ErrorQuestion, LetterQuestion
+from experiments.sessions.lab._screens import Display, Screen
+from experiments.sessions.lab._stage import Stage, Stop
+from experiments.sessions.lab._trials import TrialRunner, backdrop, confidence_screen, recall_screen
 
 # A screen, the form on it, and the row of the questionnaire file that the filled form gives.
 Prompt = tuple[Screen, Form, Callable[[], dict[str, Any]]]

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
-from experiments.sessions._forms import Form
-from experiments.sessions._plan import Plan
-from experiments.sessions._screens import Display, Pause, Press, Screen
+from experiments.sessions.lab._forms import Form
+from experiments.sessions.lab._plan import Plan
+from experiments.sessions.lab._screens import Display, Pause, Press, Screen
 
 T = TypeVar("T")
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from experiments._files import write_record
+from experiments.common.files import write_record
 from experiments.sessions._format import FORMAT_VERSION, LAB_COLUMNS, QUESTIONNAIRE_COLUMNS
 
 MEANINGS = {

@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from experiments._errors import InputError, InputWarning
+from experiments.common.errors import InputError, InputWarning
 
 
 def run_script(command: Callable[..., None], interrupted: str = "Stopped.") -> None:

@@ -15,14 +15,14 @@ from pydantic import (
     model_validator,
 )
 
-from experiments._errors import InputError
-from experiments._files import check_format_version, read_toml
+from experiments.common.errors import InputError
+from experiments.common.files import check_format_version, read_toml
 
 FORMAT_VERSION = 1
 MAX_TRIALS = 20_000
 
 _BUILT_IN = {
-    path.stem: path for path in sorted(Path(__file__).with_name("protocols").glob("*.toml"))
+    path.stem: path for path in sorted((Path(__file__).parents[1] / "protocols").glob("*.toml"))
 }
 BUILT_IN_PROTOCOLS = tuple(_BUILT_IN)
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from experiments._errors import InputError
-from experiments._files import replacing
+from experiments.common.errors import InputError
+from experiments.common.files import replacing
 
 FORMATS = ("png", "pdf", "svg")
 SIMULATED = "SIMULATED PARTICIPANTS"

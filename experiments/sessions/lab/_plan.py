@@ -4,27 +4,27 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from experiments._errors import InputError, warn
-from experiments._seeding import generator
+from experiments.common.errors import InputError, warn
+from experiments.common.seeding import generator
 from experiments.grammars import Grammar
 from experiments.grammars._finite_state import FiniteStateGrammar
 from experiments.grammars._lists import contradicts, read_list
 from experiments.grammars._paired import PairedGrammar
 from experiments.grammars._sampling import Stimulus
-from experiments.sessions._protocol import (
+from experiments.sessions._schedule import Block, Trial, build_schedule
+from experiments.sessions.lab._protocol import (
     PLACEHOLDER,
     Classify,
     Memorise,
     Protocol,
     Questionnaire,
 )
-from experiments.sessions._questionnaire import (
+from experiments.sessions.lab._questionnaire import (
     ErrorQuestion,
     LetterQuestion,
     error_questions,
     letter_questions,
 )
-from experiments.sessions._schedule import Block, Trial, build_schedule
 
 
 @dataclass(frozen=True)

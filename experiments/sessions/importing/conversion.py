@@ -11,17 +11,17 @@ from statistics import median
 
 import pandas as pd
 
-from experiments._errors import InputError, check_range, warn
-from experiments._files import replacing, versions, write_record
-from experiments._tables import EmptyFileError, NoHeaderError
+from experiments.common.errors import InputError, check_range, warn
+from experiments.common.files import replacing, versions, write_record
+from experiments.common.tables import EmptyFileError, NoHeaderError
 from experiments.grammars import Grammar, load_grammar
 from experiments.grammars._definition import NAME, built_in_file
-from experiments.sessions._foreign import ForeignFile, read_foreign
 from experiments.sessions._format import COLUMNS, FORMAT_VERSION, person, session_path, sidecar_path
-from experiments.sessions._mapping import ColumnMap
-from experiments.sessions._numbering import Trials, in_order, numbered
 from experiments.sessions._schedule import LEARNING_PHASE
 from experiments.sessions._writer import csv_bytes
+from experiments.sessions.importing._foreign import ForeignFile, read_foreign
+from experiments.sessions.importing._mapping import ColumnMap
+from experiments.sessions.importing._numbering import Trials, in_order, numbered
 
 # A median RT outside these seconds is taken for a mistake in the unit.
 _PLAUSIBLE_RT = (0.05, 50)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from experiments._errors import warn
+from experiments.common.errors import warn
 from experiments.grammars._finite_state import FiniteStateGrammar
 from experiments.grammars._paired import PairedGrammar
 from experiments.grammars._sampling import draw_stimuli

@@ -6,17 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.grammars import Grammar, load_grammar
 from experiments.grammars._definition import build_grammar
 from experiments.sessions._format import FILE_STEM, session_path, sidecar_path
-from experiments.sessions._lab_files import LabFiles, keep_schedule, read_earlier
-from experiments.sessions._lab_folder import claim
-from experiments.sessions._plan import Design, Plan, make_plan, read_lists
-from experiments.sessions._procedure import check_screens, run_procedure
-from experiments.sessions._protocol import Protocol, build_protocol, load_protocol
 from experiments.sessions._reader import read_sidecar
-from experiments.sessions._screens import Display
+from experiments.sessions.lab._files import LabFiles, keep_schedule, read_earlier
+from experiments.sessions.lab._folder import claim
+from experiments.sessions.lab._plan import Design, Plan, make_plan, read_lists
+from experiments.sessions.lab._procedure import check_screens, run_procedure
+from experiments.sessions.lab._protocol import Protocol, build_protocol, load_protocol
+from experiments.sessions.lab._screens import Display
 
 # Gives a display, and what the sidecar should say of the equipment.
 OpenDisplay = Callable[[Plan], AbstractContextManager[tuple[Display, dict[str, Any]]]]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-from experiments._errors import InputError
-from experiments._tables import is_missing
+from experiments.common.errors import InputError
+from experiments.common.tables import is_missing
 from experiments.sessions._format import COLUMNS
 
 _T = TypeVar("_T")

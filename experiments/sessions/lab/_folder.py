@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 from experiments.sessions._format import FILE_STEM, QUESTIONNAIRE_MARK, check_participant, person
 from experiments.sessions._reader import walk_files
 

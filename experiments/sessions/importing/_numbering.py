@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import groupby, pairwise
 from typing import Any
 
-from experiments._errors import InputError, warn
+from experiments.common.errors import InputError, warn
 
 Trials = list[dict[str, Any]]
 

@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from experiments._errors import InputError
+from experiments.common.errors import InputError
 
 MAX_FILE_BYTES = 200_000_000
 MAX_TOML_BYTES = 1_000_000

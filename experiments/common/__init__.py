@@ -1,0 +1,3 @@
+"""What all three packages share: errors, files, tables, seeding, options and figures."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Other programs' tables, turned into session files."""
+
+__all__: list[str] = []
