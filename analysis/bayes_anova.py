@@ -41,9 +41,9 @@ def _main(
         --subject subject --out anova.csv
     """
     # Imported late: they take seconds, which --help would pay.
-    from analysis.bayes._anova import compare_models
-    from analysis.bayes._design import make_design, varying_within
-    from analysis.bayes._long_table import read_long_table
+    from analysis.bayes.anova import compare_models
+    from analysis.bayes.design import make_design, varying_within
+    from analysis.bayes.long_table import read_long_table
     from experiments.common.tables import write_table
 
     paths = [out, *(out.with_name(f"{out.stem}_{n}.csv") for n in _EXTRAS)] if out else []

@@ -53,8 +53,8 @@ def compare_curves(
     if reports is not None and sessions is None:
         raise InputError("--reports needs --sessions.")
     # Imported late: they take seconds, which --help would pay.
-    from analysis.report._write import make_report
-    from analysis.report.grammar._assemble import grammar_page
+    from analysis.report.grammar.assemble import grammar_page
+    from analysis.report.write import make_report
 
     paths = {"run": run, "sessions": sessions, "reports": reports}
     run, sessions, reports = (None if path is None else Path(path) for path in paths.values())

@@ -35,8 +35,8 @@ def compare_instructed(folder: str | Path, out: str | Path, *, seed: int = 0) ->
         Nothing is written then.
     """
     # Imported late: they take seconds, which --help would pay.
-    from analysis.report._write import make_report
-    from analysis.report.instructed._assemble import instructed_page
+    from analysis.report.instructed.assemble import instructed_page
+    from analysis.report.write import make_report
 
     settings = {"folder": str(folder), "seed": seed}
     return make_report(lambda: instructed_page(Path(folder), seed), Path(out), settings)

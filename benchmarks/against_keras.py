@@ -26,14 +26,14 @@ import pandas as pd
 import tensorflow as tf
 
 from experiments.grammars import load_grammar
-from experiments.grammars._sampling import Stimulus
+from experiments.grammars.sampling import Stimulus
 from modeling.grammar._architectures import ARCHITECTURES, fit_budget, learning_rates
 from modeling.grammar._datasets import draw_dataset
 from modeling.grammar._search import search_rates
-from modeling.grammar._settings import Course, Settings
 from modeling.grammar._stack import Shape, Weights
 from modeling.grammar._training import BATCH_SIZE, batches, train
-from modeling.runs._devices import one_fast_thread
+from modeling.grammar.settings import Course, Settings
+from modeling.runs.devices import one_fast_thread
 
 SETTINGS = Settings(("ff", "rnn"), (31_000,), (2, 3, 4, 5, 7, 10), 20, 1, 0, 100, "relu", False)
 CHECKPOINTS = (100, 200, 300, 400, 500)

@@ -18,10 +18,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from benchmarks.instructed_step import TRIALS, PlainNetwork, training_step
 from experiments.common.cli import run_script
 from modeling.fit_grammar import fit_grammar
-from modeling.runs._devices import resolve_compute
+from modeling.runs.devices import resolve_compute
 from modeling.sensorimotor._plan import start_learner, start_stage
 from modeling.sensorimotor._stacked_training import stack_size, train_stacked
-from modeling.sensorimotor._study import plan_study
+from modeling.sensorimotor.study import plan_study
 
 WARM_UP = 5
 

@@ -16,14 +16,14 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from modeling.language._models import find_model
+from modeling.language.models import find_model
 from modeling.sensorimotor._confidence import ConfidenceCells
-from modeling.sensorimotor._learner import Learner
-from modeling.sensorimotor._network import Network
 from modeling.sensorimotor._recipe import load_recipe
-from modeling.sensorimotor._scoring import score_trials
-from modeling.sensorimotor._trials import TrialSource
-from modeling.sensorimotor._update import Updater
+from modeling.sensorimotor.learner import Learner
+from modeling.sensorimotor.network import Network
+from modeling.sensorimotor.scoring import score_trials
+from modeling.sensorimotor.trials import TrialSource
+from modeling.sensorimotor.update import Updater
 
 STEPS, TRIALS, UNITS, INPUTS, OUTPUTS, FEATURES = 150, 64, 256, 65, 33, 768
 N_ROUNDS = 25

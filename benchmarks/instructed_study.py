@@ -18,18 +18,18 @@ from pydantic import Field
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from analysis.instructed._geometry import EXAMPLE_TABLES
+from analysis.instructed.geometry import EXAMPLE_TABLES
 from experiments.common.cli import run_script
 from experiments.common.errors import InputError
 from experiments.common.files import check_format_version, read_toml, replacing
 from modeling.describe_tasks import describe_tasks
 from modeling.fit_instructed import fit_instructed
-from modeling.language._models import find_model
-from modeling.runs._devices import resolve_compute
-from modeling.runs._recipes import Strict, validated
+from modeling.language.models import find_model
 from modeling.runs._workers import run_jobs
-from modeling.sensorimotor._naming import network_name
-from modeling.sensorimotor._study import find_holdouts
+from modeling.runs.devices import resolve_compute
+from modeling.runs.recipes import Strict, validated
+from modeling.sensorimotor.naming import network_name
+from modeling.sensorimotor.study import find_holdouts
 
 DATA = Path(__file__).resolve().parents[1] / "data"
 FORMAT_VERSION = 1

@@ -15,7 +15,7 @@ from experiments.common.cli import run_script
 from experiments.common.figures import check_figure_path, save_figure
 from experiments.common.tables import write_table
 from experiments.grammars import BUILT_IN_GRAMMARS, load_grammar, make_stimuli, plot_grammar
-from experiments.grammars._lists import check_list_path, read_list, score_list, training_rows
+from experiments.grammars.lists import check_list_path, read_list, score_list, training_rows
 
 __all__: list[str] = []
 

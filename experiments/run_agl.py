@@ -16,8 +16,8 @@ if not __package__:  # Run by path: use this checkout, installed or not.
 from experiments.common.cli import run_script
 from experiments.common.errors import InputError
 from experiments.grammars import Grammar
-from experiments.sessions.lab._plan import Plan
-from experiments.sessions.lab._session import conduct
+from experiments.sessions.lab.plan import Plan
+from experiments.sessions.lab.session import conduct
 
 __all__ = ["run_session"]
 
@@ -58,7 +58,7 @@ def run_session(
 
     def open_display(plan: Plan) -> Any:
         with _importing_psychopy():
-            from experiments.display._window import open_window
+            from experiments.display.window import open_window
         return open_window(plan, windowed)
 
     options: dict[str, Any] = {"grammar": grammar, "protocol": protocol, "seed": seed}
@@ -91,7 +91,7 @@ def _outcome(options: dict[str, Any], complete: bool) -> str:
 def _run_from_dialog(options: dict[str, Any]) -> None:
     """Ask again, with the cause, until a session has run or the dialog is cancelled."""
     with _importing_psychopy():
-        from experiments.display._dialog import ask_options, check_qt, tell
+        from experiments.display.dialog import ask_options, check_qt, tell
 
     if sys.platform == "linux":
         check_qt()

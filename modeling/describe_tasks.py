@@ -61,8 +61,8 @@ def describe_tasks(
     """
     require_modeling("torch", "safetensors", "transformers", slurm=slurm)
     # Imported late: it takes seconds, which --help would pay.
-    from modeling.production._study import plan_production
-    from modeling.runs._devices import resolve_compute
+    from modeling.production.study import plan_production
+    from modeling.runs.devices import resolve_compute
 
     compute, out = resolve_compute(device, n_workers, slurm), None if out is None else Path(out)
     study = plan_production(Path(folder), out, listed(speakers), recipe, max_steps, seed, compute)

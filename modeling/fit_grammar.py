@@ -90,14 +90,14 @@ def fit_grammar(
     require_modeling("torch", slurm=slurm)
     # Imported late: they take seconds, which --help and every worker's start would pay.
     from analysis.compare_curves import compare_curves
-    from analysis.curves._figures import save_figures
-    from analysis.curves._means import last_block_accuracy
-    from analysis.curves._networks import cell_means, choose_cells
-    from analysis.curves._summary import summarise, write_summary
-    from analysis.curves._yoked import read_yoked
-    from modeling.grammar._settings import Settings
-    from modeling.grammar._study import plan_study
-    from modeling.runs._devices import resolve_compute
+    from analysis.curves.figures import save_figures
+    from analysis.curves.means import last_block_accuracy
+    from analysis.curves.networks import cell_means, choose_cells
+    from analysis.curves.summary import summarise, write_summary
+    from analysis.curves.yoked import read_yoked
+    from modeling.grammar.settings import Settings
+    from modeling.grammar.study import plan_study
+    from modeling.runs.devices import resolve_compute
 
     compute = resolve_compute(device, n_workers, slurm)
     settings = Settings(

@@ -74,9 +74,9 @@ def fit_instructed(
     """
     require_modeling("torch", "safetensors", "transformers", slurm=slurm)
     # Imported late: it takes seconds, which --help would pay.
-    from analysis.instructed._geometry import TABLES, geometry_tables
-    from modeling.runs._devices import resolve_compute
-    from modeling.sensorimotor._study import Analysis, plan_study
+    from analysis.instructed.geometry import TABLES, geometry_tables
+    from modeling.runs.devices import resolve_compute
+    from modeling.sensorimotor.study import Analysis, plan_study
 
     check_range("--seeds (a count)", n_seeds, 1, 10_000)
     seeds = range(seed, seed + n_seeds)

@@ -43,7 +43,7 @@ def instruct(
     """
     require_modeling("torch", "safetensors", "transformers")
     # Imported late: it takes seconds, which --help would pay.
-    from modeling.sensorimotor._attempt import attempt_task
+    from modeling.sensorimotor.attempt import attempt_task
 
     return attempt_task(sentence, task, None if network is None else Path(network), n_trials, seed)
 

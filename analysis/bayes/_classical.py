@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from analysis.bayes._design import Design
+from analysis.bayes.design import Design
 from experiments.common.errors import InputError, warn
 
 

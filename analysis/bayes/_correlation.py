@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from analysis.bayes._inputs import is_constant, sample, sign_of
-from analysis.bayes._integration import widening_grid
+from analysis.bayes.inputs import is_constant, sample, sign_of
+from analysis.bayes.integration import widening_grid
 from experiments.common.errors import InputError
 
 # Beyond these, pingouin's closed forms overflow, or cancel on the side away from the data.

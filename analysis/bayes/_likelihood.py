@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from analysis.bayes._design import Design, Term, terms_of
-from analysis.bayes._integration import Array, Integral, integrate_g
+from analysis.bayes.design import Design, Term, terms_of
+from analysis.bayes.integration import Array, Integral, integrate_g
 from experiments.common.errors import InputError
 
 _MIN_RESIDUAL = 1e-10

@@ -5,8 +5,8 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from analysis.bayes._design import Design
 from analysis.bayes._ttest import bayes_ttest
+from analysis.bayes.design import Design
 from experiments.common.errors import InputError
 
 _COLUMNS = ["factor", "first", "second", "n", "difference", "low", "high", "log_bf"]

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from analysis.bayes._inputs import check_width, is_constant, sample, sign_of
-from analysis.bayes._integration import integrate_g
+from analysis.bayes.inputs import check_width, is_constant, sample, sign_of
+from analysis.bayes.integration import integrate_g
 from experiments.common.errors import InputError
 
 DEFAULT_WIDTH = 2**-0.5

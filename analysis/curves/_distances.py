@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from analysis.curves._means import AGENT, PARTICIPANTS
+from analysis.curves.means import AGENT, PARTICIPANTS
 
 
 def area_between(x: ArrayLike, first: ArrayLike, second: ArrayLike) -> float:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from analysis.curves._means import BIGRAM, PARTICIPANTS
+from analysis.curves.means import BIGRAM, PARTICIPANTS
 from analysis.report import Report
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from analysis.bayes._integration import Array
-from analysis.bayes._wording import signed
+from analysis.bayes.integration import Array
+from analysis.bayes.wording import signed
 from analysis.instructed._decoding import Pair, cross_decode, p_value
 from experiments.common.errors import InputError, check_range, warn
 from experiments.common.seeding import generator

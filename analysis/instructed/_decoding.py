@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from analysis.bayes._integration import Array
+from analysis.bayes.integration import Array
 
 # Two classes, each (n_trials, n_units).
 Pair = tuple[Array, Array]

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.instructed._files import WHO
+from analysis.instructed.files import WHO
 from experiments.common.tables import list_names
 from experiments.tasks import read_instructions
-from experiments.tasks._instructions import digest_of
+from experiments.tasks.instructions import digest_of
 
 _NETWORK = [*WHO, "complete"]
 

@@ -1,5 +1,5 @@
 """Self-contained HTML reports, with their tables and figures."""
 
-from analysis.report._write import Report
+from analysis.report.write import Report
 
 __all__ = ["Report"]

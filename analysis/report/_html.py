@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from analysis.bayes._wording import format_bf, signed
+from analysis.bayes.wording import format_bf, signed
 from analysis.report._page import Page
 
 MAX_ROWS = 250

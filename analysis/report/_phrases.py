@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any, ParamSpec, TypeVar
 
 from analysis.bayes import BayesTTest
-from analysis.bayes._wording import format_bf, signed
+from analysis.bayes.wording import format_bf, signed
 from experiments.common.errors import InputError
 
 _P = ParamSpec("_P")

@@ -45,12 +45,16 @@ class Table:
         The file ends in the middle of its last row.
     skipped : dict
         Why each other line, the header apart, is not in `rows`.
+    header_line : int
+        The header's line in the file, from 1.
     """
 
     columns: list[str]
     rows: dict[int, dict[str, str]]
     torn: bool
     skipped: dict[int, str]
+    separator: str
+    header_line: int
 
 
 def read_table(
@@ -103,7 +107,9 @@ def read_table(
         raise InputError(f"{path}, row {line + 1}: broken quotes or cell ({error}).") from None
     cut_short = len(cells) < len(columns) or (not cells[-1] and columns[-1] == required[-1])
     torn = may_be_torn and line in rows and cut_short and not text.endswith("\n")
-    return Table([name for name in columns if name], rows, torn, skipped)
+    return Table(
+        [name for name in columns if name], rows, torn, skipped, separator, header_line + 1
+    )
 
 
 def _read_workbook(path: Path) -> str:

@@ -7,7 +7,7 @@ from psychopy.hardware import keyboard
 from pyglet.window import key as symbols
 
 from experiments.common.errors import InputError
-from experiments.sessions.lab._screens import Pause, Press
+from experiments.sessions.lab.screens import Pause, Press
 
 _CONFIRMING = {symbols.RETURN: "enter", symbols.NUM_ENTER: "enter", symbols.TAB: "tab"}
 _EDITING = {

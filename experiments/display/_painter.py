@@ -13,9 +13,9 @@ from psychopy import visual
 from psychopy.tools.fontmanager import GLFont
 
 from experiments.common.errors import InputError
-from experiments.grammars._diagram import bare_diagram
-from experiments.sessions.lab._plan import Plan
-from experiments.sessions.lab._screens import Screen
+from experiments.grammars.diagram import bare_diagram
+from experiments.sessions.lab.plan import Plan
+from experiments.sessions.lab.screens import Screen
 
 TEXT_WIDTH = 1.2
 ENTRY_HEIGHT = 0.5

@@ -1,10 +1,10 @@
 """Artificial grammars: acceptors, stimulus lists, complexity and diagrams."""
 
 from experiments.grammars._base import Complexity, Grammar
-from experiments.grammars._definition import BUILT_IN_GRAMMARS, load_grammar
-from experiments.grammars._diagram import plot_grammar
-from experiments.grammars._lists import make_stimuli, score_stimuli
 from experiments.grammars._random import random_grammars
+from experiments.grammars.definition import BUILT_IN_GRAMMARS, load_grammar
+from experiments.grammars.diagram import plot_grammar
+from experiments.grammars.lists import make_stimuli, score_stimuli
 
 __all__ = [
     "BUILT_IN_GRAMMARS",

@@ -5,7 +5,7 @@ import numpy as np
 from experiments.common.errors import InputError, check_range
 from experiments.common.seeding import generator
 from experiments.grammars._base import Grammar
-from experiments.grammars._finite_state import Arc, FiniteStateGrammar
+from experiments.grammars.finite_state import Arc, FiniteStateGrammar
 
 MAX_GRAMMARS = 999
 ALPHABET = "MRTVXJPS"

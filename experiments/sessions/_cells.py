@@ -9,7 +9,7 @@ import pandas as pd
 
 from experiments.common.errors import InputError
 from experiments.common.tables import is_missing, parse_flag
-from experiments.sessions._format import FILE_STEM, QUESTIONNAIRE_MARK
+from experiments.sessions.format import FILE_STEM, QUESTIONNAIRE_MARK
 
 MAX_SECONDS = 86_400
 _FLAGS = ("response", "correct", "interrupted", "score")

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from experiments.grammars._covariates import chunks
-from experiments.sessions._schedule import LEARNING_PHASE, Trial
+from experiments.grammars.covariates import chunks
 from experiments.sessions._writer import Answer
+from experiments.sessions.schedule import LEARNING_PHASE, Trial
 
 
 @dataclass(frozen=True)

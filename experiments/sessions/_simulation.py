@@ -6,11 +6,11 @@ from pathlib import Path
 from experiments.common.errors import InputError, check_range
 from experiments.common.seeding import generator
 from experiments.grammars import Grammar, load_grammar
-from experiments.sessions._format import session_path
 from experiments.sessions._learner import FragmentLearner
-from experiments.sessions._reader import read_sidecar
-from experiments.sessions._schedule import build_schedule, paper_blocks
 from experiments.sessions._writer import SessionWriter
+from experiments.sessions.format import session_path
+from experiments.sessions.reader import read_sidecar
+from experiments.sessions.schedule import build_schedule, paper_blocks
 
 MAX_PARTICIPANTS = 10_000
 

@@ -13,8 +13,8 @@ from experiments.common.errors import InputError
 from experiments.common.files import replacing, versions, write_record
 from experiments.common.tables import escape
 from experiments.grammars import Grammar
-from experiments.sessions._format import COLUMNS, FORMAT_VERSION, sidecar_path
-from experiments.sessions._schedule import Trial
+from experiments.sessions.format import COLUMNS, FORMAT_VERSION, sidecar_path
+from experiments.sessions.schedule import Trial
 
 
 @dataclass(frozen=True)

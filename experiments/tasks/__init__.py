@@ -1,6 +1,6 @@
 """The 50 sensorimotor tasks of Riveland & Pouget 2024, and their instructions."""
 
-from experiments.tasks._instructions import read_instructions
-from experiments.tasks._table import TASKS, Task
+from experiments.tasks.instructions import read_instructions
+from experiments.tasks.table import TASKS, Task
 
 __all__ = ["TASKS", "Task", "read_instructions"]

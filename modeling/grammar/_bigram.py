@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from experiments.grammars._sampling import Stimulus
+from experiments.grammars.sampling import Stimulus
 
 
 def bigram_responses(

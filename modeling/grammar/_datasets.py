@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from experiments.common.seeding import generator
-from experiments.grammars._sampling import Stimulus, draw_stimuli
-from modeling.grammar._settings import Course, Settings
+from experiments.grammars.sampling import Stimulus, draw_stimuli
+from modeling.grammar.settings import Course, Settings
 
 N_VALIDATION = 100
 N_TEST = 200

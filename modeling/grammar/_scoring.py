@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from experiments.grammars._sampling import Stimulus
+from experiments.grammars.sampling import Stimulus
 from modeling.grammar._datasets import Dataset
 
 Array = NDArray[Any]

@@ -12,9 +12,9 @@ from modeling.grammar._architectures import ARCHITECTURES, fit_budget, learning_
 from modeling.grammar._bigram import bigram_responses
 from modeling.grammar._datasets import draw_dataset
 from modeling.grammar._scoring import score_curves, score_lengths, tidy
-from modeling.grammar._settings import Course, Settings
 from modeling.grammar._training import stack_members, train
-from modeling.runs._jobs import Unit
+from modeling.grammar.settings import Course, Settings
+from modeling.runs.jobs import Unit
 
 
 def search_units(settings: Settings, courses: Sequence[Course], device: str) -> Iterator[Unit]:

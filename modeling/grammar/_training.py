@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from experiments.grammars._sampling import Stimulus
+from experiments.grammars.sampling import Stimulus
 from modeling.grammar._stack import Shape, Stack
 
 BATCH_SIZE = 15

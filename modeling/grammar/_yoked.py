@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from experiments.common.seeding import generator
-from experiments.grammars._sampling import Stimulus
-from experiments.sessions._cohort import Cohort
+from experiments.grammars.sampling import Stimulus
+from experiments.sessions.cohort import Cohort
 from modeling.grammar._architectures import ARCHITECTURES, fit_budget
 from modeling.grammar._scoring import credit
-from modeling.grammar._settings import Course, Settings
 from modeling.grammar._training import stack_members, train
-from modeling.runs._jobs import Unit
+from modeling.grammar.settings import Course, Settings
+from modeling.runs.jobs import Unit
 
 _CELL = ["architecture", "parameters", "layers", "learning_rate"]
 _SESSION = ["participant", "grammar", "block", "trial", "position", "string", "grammatical"]

@@ -9,13 +9,13 @@ from torch import Tensor
 
 from experiments.common.files import write_record
 from experiments.tasks import TASKS
-from experiments.tasks._instructions import TRAINING, VALIDATION, words
+from experiments.tasks.instructions import TRAINING, VALIDATION, words
 from modeling.production._plan import BOTH, Speaker
 from modeling.production._rnn import ProductionRNN, pooled
 from modeling.production._training import Instructed, train_rnn
-from modeling.runs._tensors import write_tensors
-from modeling.sensorimotor._batches import take
-from modeling.sensorimotor._learner import WEIGHTS
+from modeling.runs.tensors import write_tensors
+from modeling.sensorimotor.batches import take
+from modeling.sensorimotor.learner import WEIGHTS
 
 FORMAT_VERSION = 1
 NOVEL = "novel"

@@ -9,8 +9,8 @@ import torch
 from modeling.production._feedback import fit_vectors, vectors_at_once
 from modeling.production._plan import Speaker
 from modeling.production._training import Instructed, train_rnn
-from modeling.runs._devices import one_fast_thread
-from modeling.runs._estimate import seconds_of
+from modeling.runs.devices import one_fast_thread
+from modeling.runs.estimate import seconds_of
 
 _N_STEPS = 10
 

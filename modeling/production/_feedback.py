@@ -14,13 +14,13 @@ from experiments.common.seeding import generator
 from experiments.tasks import TASKS
 from modeling.production._plan import Speaker
 from modeling.production._recipe import Feedback
-from modeling.runs._tensors import read_tensors, write_tensors
-from modeling.sensorimotor._learner import Learner
-from modeling.sensorimotor._network import N_TASK_VALUES
-from modeling.sensorimotor._scoring import SCORES, score_trials
-from modeling.sensorimotor._testing import TEST_BATCH, mean_scores, outputs_of
-from modeling.sensorimotor._trials import TrialSource
-from modeling.sensorimotor._update import motor_loss
+from modeling.runs.tensors import read_tensors, write_tensors
+from modeling.sensorimotor.learner import Learner
+from modeling.sensorimotor.network import N_TASK_VALUES
+from modeling.sensorimotor.scoring import SCORES, score_trials
+from modeling.sensorimotor.testing import TEST_BATCH, mean_scores, outputs_of
+from modeling.sensorimotor.trials import TrialSource
+from modeling.sensorimotor.update import motor_loss
 
 VALUES = [f"value_{n}" for n in range(1, N_TASK_VALUES + 1)]
 START, CRITERION, CATEGORY_CRITERION = 0.4, 0.9, 0.85

@@ -11,10 +11,10 @@ import pandas as pd
 from experiments.common.errors import InputError
 from experiments.common.files import RUN_FORMAT_VERSION, folders_below, read_record
 from experiments.tasks import TASKS, read_instructions
-from experiments.tasks._instructions import digest_of
-from modeling.language._models import Model
-from modeling.sensorimotor._learner import FORMAT_VERSION, RECORD, WEIGHTS
-from modeling.sensorimotor._naming import network_name
+from experiments.tasks.instructions import digest_of
+from modeling.language.models import Model
+from modeling.sensorimotor.learner import FORMAT_VERSION, RECORD, WEIGHTS
+from modeling.sensorimotor.naming import network_name
 
 
 @dataclass(frozen=True)

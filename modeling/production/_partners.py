@@ -7,13 +7,13 @@ import pandas as pd
 import torch
 
 from experiments.common.seeding import generator
-from experiments.tasks._instructions import TRAINING
+from experiments.tasks.instructions import TRAINING
 from modeling.production._describing import NOVEL
 from modeling.production._networks import Stored
 from modeling.production._plan import Speaker
-from modeling.sensorimotor._batches import take
-from modeling.sensorimotor._scoring import SCORES
-from modeling.sensorimotor._testing import mean_scores, outputs_of
+from modeling.sensorimotor.batches import take
+from modeling.sensorimotor.scoring import SCORES
+from modeling.sensorimotor.testing import mean_scores, outputs_of
 
 ITSELF, ALL_TASKS, HELD_OUT, FAMILY = "itself", "all tasks", "task held out", "family held out"
 

@@ -10,9 +10,9 @@ import pandas as pd
 from experiments.tasks import TASKS
 from modeling.production._networks import Stored, digest
 from modeling.production._recipe import ProductionRecipe
-from modeling.runs._devices import resolve_precision
-from modeling.sensorimotor._learner import Learner, load_learner
-from modeling.sensorimotor._trials import TrialSource
+from modeling.runs.devices import resolve_precision
+from modeling.sensorimotor.learner import Learner, load_learner
+from modeling.sensorimotor.trials import TrialSource
 
 # What never met the task that is described.
 NOTHING, SENSORIMOTOR, BOTH = "nothing", "sensorimotor", "both"

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field, PositiveFloat
 
 from experiments.common.errors import InputError
-from modeling.runs._recipes import Count, Share, Strict, read_recipe, validated
+from modeling.runs.recipes import Count, Share, Strict, read_recipe, validated
 
 _Trials = Annotated[int, Field(ge=2, le=4_096)]
 _Few = Annotated[int, Field(ge=1, le=1_000)]

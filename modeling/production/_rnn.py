@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from experiments.tasks._instructions import words
+from experiments.tasks.instructions import words
 
 PADDING, START, END = range(3)
 _MARKS = ("<padding>", "<start>", "<end>")

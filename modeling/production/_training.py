@@ -12,11 +12,11 @@ from experiments.common.errors import InputError
 from experiments.common.seeding import generator
 from modeling.production._plan import Speaker
 from modeling.production._rnn import DROPOUT, PADDING, ProductionRNN, pooled
-from modeling.runs._progress import StepReport
-from modeling.runs._tensors import optimiser_state, read_tensors, set_optimiser_state, write_tensors
-from modeling.sensorimotor._batches import Indices, take
-from modeling.sensorimotor._learner import Learner
-from modeling.sensorimotor._trials import TrialSource
+from modeling.runs.progress import StepReport
+from modeling.runs.tensors import optimiser_state, read_tensors, set_optimiser_state, write_tensors
+from modeling.sensorimotor.batches import Indices, take
+from modeling.sensorimotor.learner import Learner
+from modeling.sensorimotor.trials import TrialSource
 
 _TRIALS_AT_ONCE = 256
 

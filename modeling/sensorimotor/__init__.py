@@ -1,8 +1,8 @@
 """Recurrent networks that do sensorimotor tasks: trials, scores, training and tests."""
 
-from modeling.sensorimotor._attempt import Attempt
 from modeling.sensorimotor._plot import plot_trial
 from modeling.sensorimotor._results import InstructedResults
-from modeling.sensorimotor._trials import Trials, make_trials
+from modeling.sensorimotor.attempt import Attempt
+from modeling.sensorimotor.trials import Trials, make_trials
 
 __all__ = ["Attempt", "InstructedResults", "Trials", "make_trials", "plot_trial"]

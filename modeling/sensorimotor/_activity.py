@@ -11,12 +11,12 @@ from torch import Tensor
 
 from experiments.common.files import replacing
 from experiments.tasks import TASKS
-from experiments.tasks._instructions import TRAINING
-from modeling.language._features import layer_states
-from modeling.sensorimotor._batches import Batches, Indices, repeated, take
-from modeling.sensorimotor._learner import Learner
+from experiments.tasks.instructions import TRAINING
+from modeling.language.features import layer_states
 from modeling.sensorimotor._plan import Plan
 from modeling.sensorimotor._stimuli import N_STEPS, Stimuli
+from modeling.sensorimotor.batches import Batches, Indices, repeated, take
+from modeling.sensorimotor.learner import Learner
 
 FORMAT_VERSION = 1
 ACTIVITY = "activity.npz"

@@ -8,10 +8,10 @@ import torch
 
 from experiments.common.errors import InputError
 from modeling.sensorimotor._confidence import CONTRAST, NOISE, ConfidenceCells
-from modeling.sensorimotor._learner import Learner
 from modeling.sensorimotor._plan import Plan
-from modeling.sensorimotor._testing import mean_scores, outputs_of
-from modeling.sensorimotor._trials import TrialSource
+from modeling.sensorimotor.learner import Learner
+from modeling.sensorimotor.testing import mean_scores, outputs_of
+from modeling.sensorimotor.trials import TrialSource
 
 # Each confidence task, and the task whose rule the network is given on its trials.
 MEASURED_WITH = {"ConDM": "DM", "ConAntiDM": "AntiDM"}

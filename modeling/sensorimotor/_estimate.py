@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 import torch
 
 from experiments.tasks import TASKS
-from modeling.language._models import find_model
-from modeling.runs._devices import one_fast_thread
-from modeling.runs._estimate import seconds_of
+from modeling.language.models import find_model
+from modeling.runs.devices import one_fast_thread
+from modeling.runs.estimate import seconds_of
 from modeling.sensorimotor._plan import Plan, start_learner, start_stage
-from modeling.sensorimotor._testing import HOLDOUT_BATCH, N_REPEATS, TEST_BATCH
+from modeling.sensorimotor.testing import HOLDOUT_BATCH, N_REPEATS, TEST_BATCH
 
 _N_TIMED, _N_TASKS = 5, 5
 

@@ -8,19 +8,19 @@ import pandas as pd
 import torch
 
 from experiments.common.seeding import generator
-from experiments.tasks._instructions import TRAINING, words
-from modeling.language._cache import encoded
-from modeling.language._features import read_all, rule_vectors, trainable_encoder, word_counts
-from modeling.language._models import WORDS, Model
-from modeling.runs._devices import resolve_precision
-from modeling.sensorimotor._batches import Batches
+from experiments.tasks.instructions import TRAINING, words
+from modeling.language.cache import encoded
+from modeling.language.features import read_all, rule_vectors, trainable_encoder, word_counts
+from modeling.language.models import WORDS, Model
+from modeling.runs.devices import resolve_precision
 from modeling.sensorimotor._confidence import ConfidenceCells
-from modeling.sensorimotor._learner import Learner
-from modeling.sensorimotor._naming import network_name
-from modeling.sensorimotor._network import Network
 from modeling.sensorimotor._recipe import Recipe, Stage
 from modeling.sensorimotor._training import Progress, Trainer
-from modeling.sensorimotor._trials import TrialSource
+from modeling.sensorimotor.batches import Batches
+from modeling.sensorimotor.learner import Learner
+from modeling.sensorimotor.naming import network_name
+from modeling.sensorimotor.network import Network
+from modeling.sensorimotor.trials import TrialSource
 
 
 @dataclass(frozen=True)

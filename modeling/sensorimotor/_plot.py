@@ -8,9 +8,9 @@ from torch import Tensor
 
 from experiments.common.errors import check_range
 from experiments.tasks import TASKS
-from modeling.sensorimotor._scoring import score_trials
 from modeling.sensorimotor._stimuli import N_STEPS
-from modeling.sensorimotor._trials import RING, STEP_MS, Trials
+from modeling.sensorimotor.scoring import score_trials
+from modeling.sensorimotor.trials import RING, STEP_MS, Trials
 
 
 def plot_trial(trials: Trials, index: int = 0, outputs: Tensor | None = None) -> Figure:

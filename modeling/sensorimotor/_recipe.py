@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from experiments.common.errors import InputError
-from experiments.tasks._table import TRAITS, Task
-from modeling.runs._recipes import Count, Share, Strict, read_recipe, validated
+from experiments.tasks.table import TRAITS, Task
+from modeling.runs.recipes import Count, Share, Strict, read_recipe, validated
 
 
 class Stage(Strict):

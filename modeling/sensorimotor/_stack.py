@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from modeling.sensorimotor._gru import Recurrence, Workspace
 from modeling.sensorimotor._muon import Muon, muon_step
-from modeling.sensorimotor._network import N_TASK_VALUES
-from modeling.sensorimotor._scoring import score_trials
 from modeling.sensorimotor._stimuli import draw_stimuli
-from modeling.sensorimotor._trials import TrialSource
-from modeling.sensorimotor._update import Updater, motor_loss
+from modeling.sensorimotor.network import N_TASK_VALUES
+from modeling.sensorimotor.scoring import score_trials
+from modeling.sensorimotor.trials import TrialSource
+from modeling.sensorimotor.update import Updater, motor_loss
 
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8  # torch.optim.Adam's defaults.
 

@@ -15,8 +15,8 @@ import torch
 from numpy.typing import NDArray
 
 from experiments.common.errors import InputError
-from modeling.runs._devices import free_bytes, is_out_of_memory
-from modeling.runs._progress import StepReport
+from modeling.runs.devices import free_bytes, is_out_of_memory
+from modeling.runs.progress import StepReport
 from modeling.sensorimotor._recipe import Recipe
 from modeling.sensorimotor._stack import Stack, Step
 from modeling.sensorimotor._stimuli import N_STEPS

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, where
 
 from experiments.tasks import Task
-from experiments.tasks._table import TRAITS
+from experiments.tasks.table import TRAITS
 from modeling.sensorimotor._confidence import CONTRAST, NOISE, ConfidenceCells
 
 N_STEPS = 150

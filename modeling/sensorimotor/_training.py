@@ -17,13 +17,13 @@ from torch import Tensor
 from experiments.common.errors import InputError
 from experiments.common.seeding import generator
 from experiments.tasks import TASKS
-from modeling.runs._progress import StepReport
-from modeling.runs._tensors import read_tensors, write_tensors
-from modeling.sensorimotor._batches import Batch, Batches, Indices, take
-from modeling.sensorimotor._learner import Learner
+from modeling.runs.progress import StepReport
+from modeling.runs.tensors import read_tensors, write_tensors
 from modeling.sensorimotor._recipe import Stage
-from modeling.sensorimotor._scoring import score_trials
-from modeling.sensorimotor._update import Updater
+from modeling.sensorimotor.batches import Batch, Batches, Indices, take
+from modeling.sensorimotor.learner import Learner
+from modeling.sensorimotor.scoring import score_trials
+from modeling.sensorimotor.update import Updater
 
 CHECK_STEPS = 50
 SAVE_SECONDS, MAX_SAVE_SECONDS = 10, 600

@@ -11,10 +11,10 @@ import torch
 from experiments.tasks import TASKS
 from modeling.sensorimotor._activity import store_activity
 from modeling.sensorimotor._calibration import measure_cells
-from modeling.sensorimotor._learner import load_learner, save_learner
 from modeling.sensorimotor._plan import Plan, start_learner, start_stage, train
 from modeling.sensorimotor._stacked_training import stack_size, train_stacked
-from modeling.sensorimotor._testing import Examiner
+from modeling.sensorimotor.learner import load_learner, save_learner
+from modeling.sensorimotor.testing import Examiner
 
 TABLES = ("performance", "holdout_curves", "networks", "trial_counts", "training_curves")
 

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 from analysis.bayes import bayes_anova, bayes_ttest
-from analysis.bayes._design import models_of
 from analysis.bayes._likelihood import Likelihood
-from analysis.bayes._long_table import read_long_table
+from analysis.bayes.design import models_of
+from analysis.bayes.long_table import read_long_table
 from experiments import InputError, InputWarning
 from tests.analysis.quadrature import log_marginal
 

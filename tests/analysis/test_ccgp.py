@@ -8,11 +8,11 @@ import pytest
 from sklearn.svm import LinearSVC
 
 from analysis.instructed import ccgp
-from analysis.instructed._geometry import task_ccgp
-from analysis.instructed._similarity import similarity_tables
+from analysis.instructed.geometry import task_ccgp
+from analysis.instructed.similarity import similarity_tables
 from experiments import InputError, InputWarning
 from experiments.tasks import TASKS
-from experiments.tasks._structure import rule_weights
+from experiments.tasks.structure import rule_weights
 
 
 def trials_about(means, rng, n=20, noise=0.1):

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.instructed import _clauses, clause_test
-from analysis.instructed._clauses import papers_clause_test
+from analysis.instructed import clause_test, clauses
+from analysis.instructed.clauses import papers_clause_test
 from experiments import InputError
 from experiments.tasks import TASKS
 
@@ -17,7 +17,7 @@ def study(rng, effect=0):
 
 
 def test_the_permutation_test_holds_its_error_rate_and_the_papers_does_not(monkeypatch):
-    monkeypatch.setattr(_clauses, "N_RESAMPLES", 199)
+    monkeypatch.setattr(clauses, "N_RESAMPLES", 199)
     rng, ours, papers = np.random.default_rng(0), [], []
     for seed in range(1000):
         scores = study(rng)

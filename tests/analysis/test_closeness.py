@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
-from analysis.curves._closeness import (
+from analysis.curves.closeness import (
     Search,
     closer,
     cross_validate,
@@ -14,8 +14,8 @@ from analysis.curves._closeness import (
     p_rnn_closer,
     posterior,
 )
-from analysis.curves._consistency import error_consistency
-from analysis.curves._recovery import participants_needed, recover
+from analysis.curves.consistency import error_consistency
+from analysis.curves.recovery import participants_needed, recover
 
 POINTS = np.arange(100, 501, 100)
 EARLY, LATE = np.array([0.22, 0.27, 0.29, 0.3, 0.3]), np.array([0.02, 0.05, 0.12, 0.22, 0.3])

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from analysis.curves._distances import area_between, distances
-from analysis.curves._means import in_windows
-from analysis.curves._networks import cell_means, choose_cells
+from analysis.curves.means import in_windows
+from analysis.curves.networks import cell_means, choose_cells
 
 
 def test_the_area_equals_numerical_integration():

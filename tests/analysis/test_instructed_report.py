@@ -14,7 +14,7 @@ from scipy import stats
 from analysis.compare_instructed import compare_instructed
 from experiments import InputError
 from experiments.tasks import TASKS
-from experiments.tasks._structure import holdouts
+from experiments.tasks.structure import holdouts
 
 RECORDED = Path(__file__).parents[2] / "data" / "results" / "instructed"
 WHO = ["model", "recipe", "holdout", "seed"]

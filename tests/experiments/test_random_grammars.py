@@ -4,7 +4,7 @@ import pytest
 
 from experiments import InputError
 from experiments.grammars import random_grammars
-from experiments.grammars._definition import build_grammar
+from experiments.grammars.definition import build_grammar
 
 GRAMMARS = random_grammars(30)
 

@@ -10,11 +10,11 @@ import pytest
 import experiments.tasks
 from experiments import InputError
 from experiments.tasks import TASKS, read_instructions
-from experiments.tasks._structure import dichotomies, holdouts, rule_weights, triple
-from experiments.tasks._table import read_tasks
+from experiments.tasks.structure import dichotomies, holdouts, rule_weights, triple
+from experiments.tasks.table import read_tasks
 from modeling.sensorimotor._confidence import ConfidenceCells
 from modeling.sensorimotor._stimuli import Tables
-from modeling.sensorimotor._trials import TrialSource
+from modeling.sensorimotor.trials import TrialSource
 from tests.modeling.observer import gap, observe
 
 INSTRUCTIONS = read_instructions()

@@ -6,7 +6,7 @@ from unittest.mock import MagicMock, patch
 
 import pytest
 
-from experiments.sessions.lab._screens import Screen
+from experiments.sessions.lab.screens import Screen
 
 
 def counted_window(hertz):
@@ -17,7 +17,7 @@ def counted_window(hertz):
         "experiments.display._painter",
     ]
     with patch.dict(sys.modules, {name: MagicMock() for name in names}):
-        module = importlib.import_module("experiments.display._window")
+        module = importlib.import_module("experiments.display.window")
     flips = (7 + n / hertz for n in range(10_000))
     return module.Window(MagicMock(flip=lambda: next(flips)), plan=MagicMock())
 

@@ -10,7 +10,7 @@ import transformers as hf
 
 from experiments.tasks import TASKS
 from modeling.fit_instructed import fit_instructed
-from modeling.language._features import layer_states, trainable_encoder
+from modeling.language.features import layer_states, trainable_encoder
 from modeling.sensorimotor import _units
 from modeling.sensorimotor._activity import _Recorder
 from modeling.sensorimotor._plan import start_learner

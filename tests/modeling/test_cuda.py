@@ -15,7 +15,7 @@ from modeling.grammar._stack import Shape
 from modeling.instruct import instruct
 from modeling.sensorimotor._stack import Stack
 from modeling.sensorimotor._stacked_training import draw_steps, train_stacked
-from modeling.sensorimotor._trials import TrialSource
+from modeling.sensorimotor.trials import TrialSource
 from tests.modeling.test_fit_instructed import TINY
 from tests.modeling.test_instructed_stack import assert_alike, trainers
 

@@ -13,12 +13,12 @@ from experiments import InputError
 from modeling.describe_tasks import describe_tasks
 from modeling.fit_grammar import fit_grammar
 from modeling.fit_instructed import fit_instructed
-from modeling.language._models import find_model
+from modeling.language.models import find_model
 from modeling.runs import Slurm
-from modeling.runs._devices import resolve_compute
 from modeling.runs._workers import run_jobs
+from modeling.runs.devices import resolve_compute
 from modeling.sensorimotor import _estimate
-from modeling.sensorimotor._study import deal
+from modeling.sensorimotor.study import deal
 
 TINY = Path(__file__).with_name("tiny.toml")
 

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from analysis.curves._means import last_block_accuracy
+from analysis.curves.means import last_block_accuracy
 from experiments import InputError, InputWarning
 from experiments.grammars import load_grammar
 from experiments.sessions import simulate_sessions
-from experiments.sessions._cohort import read_cohorts
+from experiments.sessions.cohort import read_cohorts
 from modeling.fit_grammar import fit_grammar
 from modeling.grammar._feedforward import FeedforwardStack
-from modeling.grammar._settings import Course, Settings
 from modeling.grammar._yoked import yoke
+from modeling.grammar.settings import Course, Settings
 
 SMALL = dict(parameters=[1400], layers=[2, 3], n_learning_rates=3, n_seeds=2, n_workers=1)
 SMALL |= dict(report=False)  # tests/analysis has the report.

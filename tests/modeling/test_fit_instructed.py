@@ -18,15 +18,15 @@ from experiments import InputError, InputWarning
 from experiments.tasks import TASKS
 from modeling.fit_instructed import fit_instructed
 from modeling.instruct import instruct
-from modeling.language._models import find_model
-from modeling.runs._devices import Compute
+from modeling.language.models import find_model
+from modeling.runs.devices import Compute
 from modeling.sensorimotor import _training, _units, make_trials
-from modeling.sensorimotor._batches import Batches
 from modeling.sensorimotor._plan import start_learner, train
 from modeling.sensorimotor._recipe import load_recipe
-from modeling.sensorimotor._study import plan_study
-from modeling.sensorimotor._testing import Examiner
-from modeling.sensorimotor._update import Updater
+from modeling.sensorimotor.batches import Batches
+from modeling.sensorimotor.study import plan_study
+from modeling.sensorimotor.testing import Examiner
+from modeling.sensorimotor.update import Updater
 
 TINY = Path(__file__).with_name("tiny.toml")
 SCRIPT = Path(__file__).parents[2] / "modeling" / "fit_instructed.py"

@@ -5,7 +5,7 @@ import torch
 from modeling.sensorimotor import make_trials
 from modeling.sensorimotor._gru import Recurrence, Workspace
 from modeling.sensorimotor._muon import Muon
-from modeling.sensorimotor._network import Network
+from modeling.sensorimotor.network import Network
 
 
 def textbook(network, values, inputs):

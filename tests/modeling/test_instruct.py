@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from modeling.instruct import instruct
-from modeling.language._cache import _digest
-from modeling.sensorimotor._attempt import SHIPPED
+from modeling.language.cache import _digest
+from modeling.sensorimotor.attempt import SHIPPED
 
 SENTENCE = "respond opposite to the stimulus"
 

@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from modeling.fit_instructed import fit_instructed
-from modeling.sensorimotor import _stacked_training, _study, _training
-from modeling.sensorimotor._batches import Batches
+from modeling.sensorimotor import _stacked_training, _training
 from modeling.sensorimotor._plan import start_learner, start_stage
 from modeling.sensorimotor._stack import Stack, Step
 from modeling.sensorimotor._stacked_training import stack_size, train_stacked
 from modeling.sensorimotor._training import Trainer
-from modeling.sensorimotor._update import Updater
+from modeling.sensorimotor.batches import Batches
+from modeling.sensorimotor.update import Updater
 from tests.modeling.test_fit_instructed import TINY, changed, plan
 
 PAPER = """stride = 5\nloss = "squared"\nunits = 12\nbatch_size = 4\nclip_value = 0.01
@@ -159,7 +159,7 @@ def test_a_run_begun_in_stacks_ends_alone_with_the_same_tables(
     )
     alone, sizes, step = fit_instructed(tmp_path / "alone", **options), [], Stack.step
     with monkeypatch.context() as patch:
-        patch.setattr(_study, "stacks_on", lambda _: True)
+        patch.setattr("modeling.sensorimotor.study.stacks_on", lambda _: True)
         patch.setattr(
             Stack, "step", lambda s, drawn: sizes.append(len(drawn.tasks)) or step(s, drawn)
         )

@@ -9,12 +9,11 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from experiments import InputError
-from modeling.language import _cache
-from modeling.language._cache import encoded
-from modeling.language._encoder import Encoder, revision_of
-from modeling.language._features import rule_vectors, trainable_encoder, word_counts
-from modeling.language._models import find_model
-from modeling.sensorimotor._network import Network
+from modeling.language.cache import encoded
+from modeling.language.encoder import Encoder, revision_of
+from modeling.language.features import rule_vectors, trainable_encoder, word_counts
+from modeling.language.models import find_model
+from modeling.sensorimotor.network import Network
 
 SENTENCES = ["go toward the cue", "respond in the opposite direction of the stimulus at once"]
 
@@ -65,7 +64,7 @@ def test_the_cache_is_by_model_revision_and_text(encoders, monkeypatch, own_cach
     bert, gpt = pinned(encoders["bert"]), pinned(encoders["gpt"])
     (first,) = encoded(bert, ["move away"])
     with monkeypatch.context() as patch:
-        patch.setattr(_cache, "Encoder", None)  # Any use of an encoder now fails.
+        patch.setattr("modeling.language.cache.Encoder", None)  # Any use of an encoder now fails.
         assert torch.equal(encoded(bert, ["move away"])[0], first)
         for model, text in (
             (bert, "move"),

@@ -15,7 +15,7 @@ from experiments import InputError, InputWarning
 from experiments.tasks import TASKS
 from modeling.describe_tasks import describe_tasks
 from modeling.fit_instructed import fit_instructed
-from modeling.production import _describing, _feedback, _study
+from modeling.production import _describing, _feedback
 from modeling.production._describing import confusion
 from modeling.production._feedback import learn_task
 from modeling.production._networks import find_readers
@@ -24,9 +24,8 @@ from modeling.production._plan import Speaker
 from modeling.production._recipe import load_production_recipe
 from modeling.production._rnn import END, PADDING, START, ProductionRNN, pooled
 from modeling.production._training import Instructed, train_rnn
-from modeling.runs._tensors import read_tensors
-from modeling.sensorimotor import _learner
-from modeling.sensorimotor._attempt import SHIPPED
+from modeling.runs.tensors import read_tensors
+from modeling.sensorimotor.attempt import SHIPPED
 
 TINY = Path(__file__).with_name("tiny.toml")
 PRODUCTION = TINY.with_name("tiny_production.toml")
@@ -129,7 +128,8 @@ def test_a_partner_does_what_it_is_told(monkeypatch):
     learner = speaker.load()[0]
     blank = learner.network.centre
     monkeypatch.setattr(
-        _learner, "encoded", lambda _, texts: [anti if t == "opposite" else blank for t in texts]
+        "modeling.sensorimotor.learner.encoded",
+        lambda _, texts: [anti if t == "opposite" else blank for t in texts],
     )
     speaker = replace(speaker, network=replace(speaker.network, held_out=("AntiGo", "Go")))
     said = pd.DataFrame(
@@ -157,7 +157,7 @@ def test_failed_vectors_speak_only_if_none_passed(networks, tmp_path, monkeypatc
         tables = learn_task(*arguments)
         return tables | {"feedback": tables["feedback"].assign(passed=passed)}
 
-    monkeypatch.setattr(_study, "learn_task", learnt)
+    monkeypatch.setattr("modeling.production.study.learn_task", learnt)
     said = describe_tasks(networks, speakers="*-0_seed-0", out=tmp_path, **OPTIONS).sentences
     assert set(said["vector"]) == used and said["n"].sum() == 2 * 5 * 4
 

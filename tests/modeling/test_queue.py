@@ -10,10 +10,10 @@ from experiments import InputError, InputWarning
 from experiments.common.files import write_record
 from modeling.fit_grammar import fit_grammar
 from modeling.fit_instructed import fit_instructed
-from modeling.runs import Slurm, _cluster
-from modeling.runs._devices import Compute
-from modeling.runs._jobs import Job, Unit
+from modeling.runs import Slurm, cluster
 from modeling.runs._queue import Queued
+from modeling.runs.devices import Compute
+from modeling.runs.jobs import Job, Unit
 
 GRID = dict(grammars="A", parameters=[1400], layers=[2], n_learning_rates=1, n_seeds=1)
 
@@ -30,11 +30,11 @@ def watch(tmp_path, monkeypatch):
             states = zip("ab", now, strict=False)
             return [Queued(tmp_path, n, "Stage", [u], s, "") for n, (u, s) in enumerate(states)]
 
-        monkeypatch.setattr(_cluster, "read_queue", queue)
-        monkeypatch.setattr(_cluster, "_submit", lambda _, __, work, *___: submitted.append(work))
-        monkeypatch.setattr(_cluster.time, "sleep", lambda _: None)
+        monkeypatch.setattr(cluster, "read_queue", queue)
+        monkeypatch.setattr(cluster, "_submit", lambda _, __, work, *___: submitted.append(work))
+        monkeypatch.setattr(cluster.time, "sleep", lambda _: None)
         compute = Compute("cpu", 1, slurm=Slurm("p"))
-        _cluster.run_on_cluster(tmp_path, "Stage", "ab", lambda: {*"ab"} - {*now}, sorted, compute)
+        cluster.run_on_cluster(tmp_path, "Stage", "ab", lambda: {*"ab"} - {*now}, sorted, compute)
         return submitted
 
     return run
@@ -67,7 +67,7 @@ def test_a_job_that_stored_nothing_in_its_time_is_not_queued_again(
     tmp_path, stored, seconds, again
 ):
     unit = Unit("a", partial(dict, {"table": pd.DataFrame({"x": [1]})} if stored else {}))
-    batch = _cluster._Batch([Job(tmp_path, ["table"], [unit])], "cpu", 10)
+    batch = cluster._Batch([Job(tmp_path, ["table"], [unit])], "cpu", 10)
     batch()
     batch.start -= seconds
     assert (batch.checkpoint() is not None) == again

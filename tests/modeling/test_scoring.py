@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from experiments.grammars import load_grammar
-from experiments.grammars._sampling import Stimulus
+from experiments.grammars.sampling import Stimulus
 from modeling.grammar._bigram import bigram_responses
 from modeling.grammar._datasets import Dataset, draw_dataset
 from modeling.grammar._scoring import score_curves, score_lengths
-from modeling.grammar._settings import Course, Settings
+from modeling.grammar.settings import Course, Settings
 
 SETTINGS = Settings(("ff",), (1400,), (2,), 1, 1, 0, 100, "relu", disjoint=False)
 

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from experiments.grammars import load_grammar
-from experiments.grammars._sampling import draw_stimuli
+from experiments.grammars.sampling import draw_stimuli
 from modeling.grammar._architectures import ARCHITECTURES, fit_budget, learning_rates
 from modeling.grammar._stack import Shape
 from modeling.grammar._training import batches, respond, stack_members, train

@@ -9,7 +9,7 @@ from experiments.tasks import TASKS
 from modeling.sensorimotor import make_trials, plot_trial
 from modeling.sensorimotor._calibration import calibrated_cells
 from modeling.sensorimotor._confidence import CONTRAST, NOISE, ConfidenceCells
-from modeling.sensorimotor._scoring import score_trials
+from modeling.sensorimotor.scoring import score_trials
 from tests.modeling.observer import ANGLES, events, gap, observe
 
 N = 40

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from analysis.bayes import bayes_ttest
-from analysis.curves._awareness import (
+from analysis.curves.awareness import (
     CODE,
     MEASURES,
     WHO,
@@ -15,11 +15,11 @@ from analysis.curves._awareness import (
     of_participants,
     questionnaire_scores,
 )
-from analysis.curves._comparison import compare
-from analysis.curves._figures import plot_curves
-from analysis.curves._people import Group
-from analysis.curves._quality import names
-from analysis.curves._run import Run
+from analysis.curves.comparison import compare
+from analysis.curves.figures import plot_curves
+from analysis.curves.people import Group
+from analysis.curves.quality import names
+from analysis.curves.run import Run
 from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, attempt, for_each
 from analysis.report._phrases import as_row, if_possible
 from analysis.report.grammar._closeness import verdict_items, verdicts
@@ -27,8 +27,8 @@ from analysis.report.grammar._paper import pairs_of_agents
 from analysis.report.grammar._participants import participants_table
 from analysis.report.grammar._plots import plot_dots
 from experiments.common.errors import InputError
-from experiments.sessions._format import QUESTIONNAIRE_COLUMNS
-from experiments.sessions._reader import NoAnswersError, questionnaires_beside
+from experiments.sessions.format import QUESTIONNAIRE_COLUMNS
+from experiments.sessions.reader import NoAnswersError, questionnaires_beside
 
 _SUBSET = "The implicit subset"
 

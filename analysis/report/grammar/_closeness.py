@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from analysis.bayes import bayes_ttest
-from analysis.bayes._wording import evidence, signed
-from analysis.curves._closeness import (
+from analysis.bayes.wording import evidence, signed
+from analysis.curves.closeness import (
     ARCHITECTURES,
     MIN_PARTICIPANTS,
     MIN_SEEDS,
@@ -19,9 +19,9 @@ from analysis.curves._closeness import (
     p_rnn_closer,
     posterior,
 )
-from analysis.curves._comparison import Comparison
-from analysis.curves._consistency import error_consistency
-from analysis.curves._figures import NAMES
+from analysis.curves.comparison import Comparison
+from analysis.curves.consistency import error_consistency
+from analysis.curves.figures import NAMES
 from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, for_each
 from analysis.report._phrases import as_row, counted, if_possible, listed, points
 from analysis.report.grammar._plots import plot_dots, plot_posterior

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from analysis.curves._closeness import N_CV_SPLITS, N_DRAWS
-from analysis.curves._comparison import Comparison
-from analysis.curves._figures import NAMES
-from analysis.curves._means import WINDOW
-from analysis.curves._people import Group
-from analysis.curves._recovery import N_STUDIES
+from analysis.curves.closeness import N_CV_SPLITS, N_DRAWS
+from analysis.curves.comparison import Comparison
+from analysis.curves.figures import NAMES
+from analysis.curves.means import WINDOW
+from analysis.curves.people import Group
+from analysis.curves.recovery import N_STUDIES
 from analysis.report._page import Bullets, Heading, Item
 from analysis.report._phrases import counted, listed
 from experiments.common.files import versions

@@ -8,11 +8,11 @@ import pandas as pd
 from numpy import log, sign
 
 from analysis.bayes import BayesTTest, bayes_ttest
-from analysis.bayes._wording import evidence, signed
-from analysis.curves._comparison import Comparison
-from analysis.curves._complexity import METRICS, complexity_correlations, complexity_table
-from analysis.curves._figures import NAMES, plot_curves, plot_lengths, plot_maps, plot_novelty
-from analysis.curves._networks import CELL, choose_cells
+from analysis.bayes.wording import evidence, signed
+from analysis.curves.comparison import Comparison
+from analysis.curves.complexity import METRICS, complexity_correlations, complexity_table
+from analysis.curves.figures import NAMES, plot_curves, plot_lengths, plot_maps, plot_novelty
+from analysis.curves.networks import CELL, choose_cells
 from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, attempt, for_each
 from analysis.report._phrases import as_row, counted, if_possible, in_points, listed
 from analysis.report.grammar._closeness import verdicts

@@ -6,9 +6,9 @@ from functools import partial
 import pandas as pd
 
 from analysis.bayes import BayesAnova, bayes_anova, bayes_ttest
-from analysis.bayes._wording import evidence
-from analysis.curves._comparison import Comparison
-from analysis.curves._figures import plot_curves, plot_distances, plot_lengths
+from analysis.bayes.wording import evidence
+from analysis.curves.comparison import Comparison
+from analysis.curves.figures import plot_curves, plot_distances, plot_lengths
 from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, attempt, for_each
 from analysis.report._phrases import as_row, if_possible
 from analysis.report.grammar._shared import anova_tables, post_hoc

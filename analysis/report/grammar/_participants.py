@@ -6,14 +6,14 @@ from functools import partial
 import pandas as pd
 
 from analysis.bayes import BayesAnova, bayes_anova, bayes_ttest
-from analysis.bayes._wording import evidence
-from analysis.curves._people import LAST_BLOCK, Group
+from analysis.bayes.wording import evidence
+from analysis.curves.people import LAST_BLOCK, Group
 from analysis.report._page import Bullets, Item, Plot, Table, attempt, for_each, stacked
 from analysis.report._phrases import counted, if_possible
 from analysis.report.grammar._plots import plot_accuracy, plot_blocks, plot_dots
 from analysis.report.grammar._shared import anova_tables, post_hoc
 from experiments.common.errors import InputError
-from experiments.sessions._schedule import CONTROL_PHASES
+from experiments.sessions.schedule import CONTROL_PHASES
 
 
 def participants_table(groups: Mapping[str, Group]) -> pd.DataFrame:

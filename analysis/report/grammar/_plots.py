@@ -13,11 +13,11 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from scipy import stats
 
 from analysis._style import chance_line, with_legend
-from analysis.bayes._wording import signed
-from analysis.curves._closeness import ARCHITECTURES, Array
-from analysis.curves._complexity import METRICS
-from analysis.curves._figures import COLOURS, MARKERS, NAMES
-from analysis.curves._recovery import POWER
+from analysis.bayes.wording import signed
+from analysis.curves.closeness import ARCHITECTURES, Array
+from analysis.curves.complexity import METRICS
+from analysis.curves.figures import COLOURS, MARKERS, NAMES
+from analysis.curves.recovery import POWER
 
 _MAX_LINES = 60
 

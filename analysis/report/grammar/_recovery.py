@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from analysis.curves._closeness import MIN_PARTICIPANTS
-from analysis.curves._comparison import Comparison
-from analysis.curves._figures import NAMES
-from analysis.curves._means import WINDOW
-from analysis.curves._recovery import (
+from analysis.curves.closeness import MIN_PARTICIPANTS
+from analysis.curves.comparison import Comparison
+from analysis.curves.figures import NAMES
+from analysis.curves.means import WINDOW
+from analysis.curves.recovery import (
     MIN_RECOVERY_SEEDS,
     N_STUDIES,
     POWER,

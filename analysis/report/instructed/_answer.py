@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import pandas as pd
 
-from analysis.bayes._wording import format_bf, signed
-from analysis.instructed._contrasts import over_groups
-from analysis.instructed._runs import Runs
+from analysis.bayes.wording import format_bf, signed
+from analysis.instructed.contrasts import over_groups
+from analysis.instructed.runs import Runs
 from analysis.report._phrases import counted, if_possible, in_points, listed, points
 from analysis.report.instructed._clauses import permutation
 from analysis.report.instructed._comparisons import paired

@@ -6,20 +6,20 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.instructed._clauses import (
+from analysis.instructed.clauses import (
     WITHHOLDING,
     clause_effects,
     clause_test,
     papers_clause_test,
 )
-from analysis.instructed._contrasts import (
+from analysis.instructed.contrasts import (
     by_seed,
     on_shared_tasks,
     require_seeds,
     seeds_used,
     welch,
 )
-from analysis.instructed._files import SCORES
+from analysis.instructed.files import SCORES
 from analysis.report._page import Item, LeftOut, Table, attempt, for_each
 from analysis.report.instructed._performance import NO_GROUPS
 from analysis.report.instructed._plots import plot_clauses

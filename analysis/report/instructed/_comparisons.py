@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.instructed._contrasts import (
+from analysis.instructed.contrasts import (
     by_seed,
     on_shared_tasks,
     over_groups,
@@ -15,8 +15,8 @@ from analysis.instructed._contrasts import (
     seeds_used,
     strict_difference,
 )
-from analysis.instructed._files import SCORES, WHO
-from analysis.instructed._runs import GROUPS
+from analysis.instructed.files import SCORES, WHO
+from analysis.instructed.runs import GROUPS
 from analysis.report._page import Item, LeftOut, Table, attempt
 from analysis.report._phrases import listed
 from analysis.report.instructed._performance import NO_GROUPS

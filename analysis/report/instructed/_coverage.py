@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from analysis.instructed._files import WHO
-from analysis.instructed._runs import FAMILIES, GROUPS, Runs
+from analysis.instructed.files import WHO
+from analysis.instructed.runs import FAMILIES, GROUPS, Runs
 from analysis.report._page import Bullets, Item, Table
 from analysis.report._phrases import counted, listed
 from analysis.report.instructed._published import ZERO_SHOT
 from analysis.report.instructed._shared import learners, seed_range, where
-from experiments.tasks._structure import NO_HOLDOUT, holdouts
+from experiments.tasks.structure import NO_HOLDOUT, holdouts
 
 
 def coverage(runs: Runs) -> pd.DataFrame:

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from analysis._style import chance_line, with_legend
-from analysis.instructed._geometry import EMBEDDING, SENSORIMOTOR
-from analysis.instructed._similarity import RELATIONS
+from analysis.instructed.geometry import EMBEDDING, SENSORIMOTOR
+from analysis.instructed.similarity import RELATIONS
 from analysis.report.instructed._plots import BLUE, GREEN, ORANGE, RED, colours, new_figure, short
 from analysis.report.instructed._shared import split, where
 from experiments.tasks import TASKS

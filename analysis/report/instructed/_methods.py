@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from analysis.instructed._clauses import N_RESAMPLES
-from analysis.instructed._geometry import N_NULL
+from analysis.instructed.clauses import N_RESAMPLES
+from analysis.instructed.geometry import N_NULL
 from analysis.report._page import Bullets, Item
 from experiments.common.files import versions
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from analysis.instructed._files import CONDITIONS, SCORES
-from analysis.instructed._runs import FAMILIES, GROUPS
+from analysis.instructed.files import CONDITIONS, SCORES
+from analysis.instructed.runs import FAMILIES, GROUPS
 from analysis.report._page import Item, Table, attempt
 from analysis.report.instructed._plots import plot_tasks, plot_zero_shot
 from analysis.report.instructed._published import SOURCE, VALIDATION, ZERO_SHOT, published
@@ -18,7 +18,7 @@ from analysis.report.instructed._shared import (
     split,
     where,
 )
-from experiments.tasks._structure import NO_HOLDOUT
+from experiments.tasks.structure import NO_HOLDOUT
 
 NO_GROUPS = "No network has a hold-out group. Train some with --holdout all."
 

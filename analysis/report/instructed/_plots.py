@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from analysis._style import with_legend
-from analysis.instructed._clauses import WITHHOLDING
-from analysis.instructed._files import NOVEL
+from analysis.instructed.clauses import WITHHOLDING
+from analysis.instructed.files import NOVEL
 from analysis.report.instructed._published import ZERO_SHOT
 from analysis.report.instructed._shared import split
 from experiments.tasks import TASKS

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from analysis.instructed._files import NOVEL, SCORES, SPEAKER
-from analysis.instructed._runs import FAMILIES
+from analysis.instructed.files import NOVEL, SCORES, SPEAKER
+from analysis.instructed.runs import FAMILIES
 from analysis.report._page import Item, Plot, Table
 from analysis.report.instructed._plots import plot_confusion
 from analysis.report.instructed._shared import MAX_FIGURES, by_task, overall, required, where

@@ -6,9 +6,9 @@ from dataclasses import asdict
 import pandas as pd
 
 from analysis.bayes import bayes_correlation
-from analysis.instructed._files import WHO
-from analysis.instructed._geometry import EMBEDDING, SENSORIMOTOR
-from analysis.instructed._runs import FAMILIES, GROUPS
+from analysis.instructed.files import WHO
+from analysis.instructed.geometry import EMBEDDING, SENSORIMOTOR
+from analysis.instructed.runs import FAMILIES, GROUPS
 from analysis.report._page import Item, Table, attempt
 from analysis.report._phrases import if_possible
 from analysis.report.instructed._geometry_plots import (
@@ -30,7 +30,7 @@ from analysis.report.instructed._shared import (
     split,
     where,
 )
-from experiments.tasks._structure import NO_HOLDOUT
+from experiments.tasks.structure import NO_HOLDOUT
 
 ALL_MODELS = "all together"
 _MEASURES = ["ccgp", "parallelism", "null_mean"]

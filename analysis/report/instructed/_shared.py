@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import pandas as pd
 from matplotlib.figure import Figure
 
-from analysis.instructed._files import SCORES
+from analysis.instructed.files import SCORES
 from analysis.report._page import Plot
 from experiments.common.errors import InputError
 from experiments.tasks import TASKS

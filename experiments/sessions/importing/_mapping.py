@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from experiments.common.errors import InputError
 from experiments.common.tables import is_missing
-from experiments.sessions._format import COLUMNS
+from experiments.sessions.format import COLUMNS
 
 _T = TypeVar("_T")
 MAPPABLE = tuple(column for column in COLUMNS if column != "grammar")

@@ -15,13 +15,13 @@ from experiments.common.errors import InputError, check_range, warn
 from experiments.common.files import replacing, versions, write_record
 from experiments.common.tables import EmptyFileError, NoHeaderError
 from experiments.grammars import Grammar, load_grammar
-from experiments.grammars._definition import NAME, built_in_file
-from experiments.sessions._format import COLUMNS, FORMAT_VERSION, person, session_path, sidecar_path
-from experiments.sessions._schedule import LEARNING_PHASE
+from experiments.grammars.definition import NAME, built_in_file
 from experiments.sessions._writer import csv_bytes
+from experiments.sessions.format import COLUMNS, FORMAT_VERSION, person, session_path, sidecar_path
 from experiments.sessions.importing._foreign import ForeignFile, read_foreign
 from experiments.sessions.importing._mapping import ColumnMap
 from experiments.sessions.importing._numbering import Trials, in_order, numbered
+from experiments.sessions.schedule import LEARNING_PHASE
 
 # A median RT outside these seconds is taken for a mistake in the unit.
 _PLAUSIBLE_RT = (0.05, 50)

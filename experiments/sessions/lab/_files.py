@@ -10,16 +10,16 @@ from typing import Any
 import pandas as pd
 
 from experiments.common.errors import InputError, warn
-from experiments.sessions._format import (
+from experiments.sessions._writer import SessionWriter, csv_bytes, replace_csv
+from experiments.sessions.format import (
     LAB_COLUMNS,
     QUESTIONNAIRE_COLUMNS,
     questionnaire_path,
     session_path,
 )
-from experiments.sessions._reader import is_blank, read_answers, read_trials
-from experiments.sessions._writer import SessionWriter, csv_bytes, replace_csv
-from experiments.sessions.lab._plan import Plan
 from experiments.sessions.lab._psychds import describe_dataset
+from experiments.sessions.lab.plan import Plan
+from experiments.sessions.reader import is_blank, read_answers, read_trials
 
 Rows = list[dict[str, Any]]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from experiments.common.errors import InputError
-from experiments.sessions._format import FILE_STEM, QUESTIONNAIRE_MARK, check_participant, person
-from experiments.sessions._reader import walk_files
+from experiments.sessions.format import FILE_STEM, QUESTIONNAIRE_MARK, check_participant, person
+from experiments.sessions.reader import walk_files
 
 MIN_FREE_BYTES = 5_000_000
 

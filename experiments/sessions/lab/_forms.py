@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 
 from experiments.grammars import Grammar
-from experiments.sessions.lab._screens import Screen
+from experiments.sessions.lab.screens import Screen
 
 MAX_RECALL_LETTERS = 50
 MAX_REPORT_CHARACTERS = 10_000

@@ -7,15 +7,15 @@ from functools import partial
 from typing import Any
 
 from experiments.common.errors import InputError, warn
-from experiments.grammars._paired import PairedGrammar
+from experiments.grammars.paired import PairedGrammar
 from experiments.sessions.lab._files import LabFiles
 from experiments.sessions.lab._forms import Cells, Confidence, Form, FreeText, LetterChoice, Mending
-from experiments.sessions.lab._plan import Plan
-from experiments.sessions.lab._protocol import Classify, Memorise, Phase, Questionnaire, Report
 from experiments.sessions.lab._questionnaire import ErrorQuestion, LetterQuestion
-from experiments.sessions.lab._screens import Display, Screen
 from experiments.sessions.lab._stage import Stage, Stop
 from experiments.sessions.lab._trials import TrialRunner, backdrop, confidence_screen, recall_screen
+from experiments.sessions.lab.plan import Plan
+from experiments.sessions.lab.protocol import Classify, Memorise, Phase, Questionnaire, Report
+from experiments.sessions.lab.screens import Display, Screen
 
 # A screen, the form on it, and the row of the questionnaire file that the filled form gives.
 Prompt = tuple[Screen, Form, Callable[[], dict[str, Any]]]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from experiments.common.files import write_record
-from experiments.sessions._format import FORMAT_VERSION, LAB_COLUMNS, QUESTIONNAIRE_COLUMNS
+from experiments.sessions.format import FORMAT_VERSION, LAB_COLUMNS, QUESTIONNAIRE_COLUMNS
 
 MEANINGS = {
     "participant": "The participant's id. Text: 007 is not 7.",

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from experiments.common.errors import warn
-from experiments.grammars._finite_state import FiniteStateGrammar
-from experiments.grammars._paired import PairedGrammar
-from experiments.grammars._sampling import draw_stimuli
+from experiments.grammars.finite_state import FiniteStateGrammar
+from experiments.grammars.paired import PairedGrammar
+from experiments.grammars.sampling import draw_stimuli
 
 
 @dataclass(frozen=True)

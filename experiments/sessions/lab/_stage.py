@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection
 from typing import TypeVar
 
 from experiments.sessions.lab._forms import Form
-from experiments.sessions.lab._plan import Plan
-from experiments.sessions.lab._screens import Display, Pause, Press, Screen
+from experiments.sessions.lab.plan import Plan
+from experiments.sessions.lab.screens import Display, Pause, Press, Screen
 
 T = TypeVar("T")
 

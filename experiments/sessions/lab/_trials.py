@@ -3,14 +3,14 @@
 from dataclasses import replace
 from functools import partial
 
-from experiments.grammars._paired import PairedGrammar
-from experiments.sessions._schedule import Trial
+from experiments.grammars.paired import PairedGrammar
 from experiments.sessions._writer import Answer, SessionWriter
 from experiments.sessions.lab._forms import Confidence, Recall
-from experiments.sessions.lab._plan import Plan
-from experiments.sessions.lab._protocol import Classify, Memorise
-from experiments.sessions.lab._screens import Press, Screen
 from experiments.sessions.lab._stage import Stage
+from experiments.sessions.lab.plan import Plan
+from experiments.sessions.lab.protocol import Classify, Memorise
+from experiments.sessions.lab.screens import Press, Screen
+from experiments.sessions.schedule import Trial
 
 
 def rules_sentence(plan: Plan) -> str:

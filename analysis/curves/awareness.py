@@ -1,0 +1,76 @@
+"""What participants could say about the rules: questionnaire scores, and coded free reports."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from experiments.common.errors import InputError
+from experiments.common.tables import is_missing, list_names, parse_flag, read_table
+from experiments.sessions.format import person
+
+WHO = ["grammar", "participant"]
+MEASURES = ["sensitivity", "specificity", "mark", "mend", "confidence"]
+CODE = "stated_rules"
+
+
+def of_participants(answers: pd.DataFrame, participants: pd.DataFrame) -> pd.DataFrame:
+    """The answers of those who have sessions, with ids spelt as there."""
+    known = _keyed(participants[WHO])
+    return _keyed(answers).drop(columns=WHO).merge(known, on="key").drop(columns="key")
+
+
+def questionnaire_scores(answers: pd.DataFrame) -> pd.DataFrame:
+    """Each participant's means over the questions, and whether they answered them all."""
+    asked = answers[answers["question"] != "report"]
+    scores = asked["score"].astype(float)
+    table = asked[[*WHO, *MEASURES[:2]]].assign(
+        mark=scores.where(asked["question"] == "mark"),
+        mend=scores.where(asked["question"] == "mend"),
+        confidence=asked["confidence"].astype(float),
+    )
+    means, counts = table.groupby(WHO).mean(), table.groupby(WHO).size()
+    usual = counts.groupby("grammar").transform("median")
+    return means.assign(finished=counts >= usual).reset_index()
+
+
+def coding_form(answers: pd.DataFrame, participants: pd.DataFrame) -> pd.DataFrame:
+    reports = answers[answers["question"] == "report"].groupby(WHO)["answer"].agg("\n".join)
+    form = participants[WHO[::-1]].join(reports.rename("report"), on=WHO)
+    return form.assign(**{CODE: None})
+
+
+def read_codes(path: Path, participants: pd.DataFrame) -> "pd.Series[bool]":
+    """Whether each row of `participants` stated the rules; missing where nobody has coded it."""
+    table = read_table(path, ["participant", CODE], ["grammar"], foreign=True)
+    rows: dict[tuple[str, str], list[int]] = {}
+    for index, (grammar, who) in enumerate(participants[WHO].to_numpy()):
+        for name in (grammar.lower(), ""):
+            rows.setdefault((name, person(who)), []).append(index)
+    analysed = {grammar for grammar, _ in rows}
+    codes: dict[int, bool] = {}
+    for number, cells in table.rows.items():
+        where, who = f"{path}, row {number}", cells["participant"]
+        grammar = cells.get("grammar", "").lower()
+        if is_missing(cells[CODE]) or grammar not in analysed:
+            continue
+        try:
+            code = parse_flag(cells[CODE])
+        except ValueError as expected:
+            raise InputError(
+                f"{where}, column {CODE}: expected {expected}; got {cells[CODE]!r:.60}."
+            ) from None
+        found = rows.get((grammar, person(who)), [])
+        if not found:
+            known = list_names(participants["participant"].unique())
+            raise InputError(f"{where}: participant {who!r} has no session; found {known:.300}.")
+        if len(found) > 1:
+            raise InputError(f"{where}: {who!r} had several grammars. Add a grammar column.")
+        if codes.setdefault(found[0], code) != code:
+            raise InputError(f"{where}: participant {who!r} is coded twice, differently.")
+    return pd.Series(
+        [codes.get(i) for i in range(len(participants))], participants.index, "boolean"
+    )
+
+
+def _keyed(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(key=table["grammar"].str.lower() + "\n" + table["participant"].map(person))

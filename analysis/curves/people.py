@@ -1,0 +1,139 @@
+"""The participants of a report: any sessions, whether or not their grammar is known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+from scipy.special import ndtri
+
+from experiments.common.errors import InputError
+from experiments.sessions.cohort import read_wanted, usual_count
+from experiments.sessions.schedule import CONTROL_PHASES, LEARNING_PHASE
+
+LAST_BLOCK = "last block"
+
+
+@dataclass(frozen=True)
+class Group:
+    """Everyone who had one grammar. `sessions` holds their rows of `read_sessions`."""
+
+    sessions: pd.DataFrame
+
+    @property
+    def simulated(self) -> bool:
+        return bool(self.sessions["simulated"].any())
+
+    @cached_property
+    def answered_phases(self) -> "pd.Series[int]":
+        """Answers in each phase that has any: one in which strings are only memorised has none."""
+        return self.sessions.dropna(subset="response")["phase"].value_counts()
+
+    @cached_property
+    def phase(self) -> str:
+        """The main phase: that of learning by feedback, else the one with most answers."""
+        if (self.sessions["phase"] == LEARNING_PHASE).any():
+            return LEARNING_PHASE
+        counts = self.answered_phases
+        return str(counts.idxmax() if len(counts) else self.sessions["phase"].iloc[0])
+
+    @cached_property
+    def main(self) -> pd.DataFrame:
+        trials = self.sessions[self.sessions["phase"] == self.phase]
+        person = trials["participant"]
+        steps = trials["block"].groupby(person).diff()
+        # A second day may count its blocks from 1 again, and two sources from different numbers.
+        recount = steps.lt(0).any() or trials["block"][steps.isna()].nunique() > 1
+        block = steps.ne(0).groupby(person).cumsum() if recount else trials["block"]
+        return trials.assign(block=block, position=trials.groupby("participant").cumcount() + 1)
+
+    @cached_property
+    def counts(self) -> "pd.Series[int]":
+        """Each participant's trials in the main phase."""
+        everyone = self.sessions["participant"].unique()
+        return self.main["participant"].value_counts().reindex(everyone, fill_value=0)
+
+    @cached_property
+    def n_trials(self) -> int:
+        return usual_count(self.counts)
+
+    @cached_property
+    def participants(self) -> pd.DataFrame:
+        """One row each. Columns up to `finished` cover the session; the rest, the main phase."""
+        sessions, main = self.sessions, self.main.dropna(subset="response")
+        judged = sessions[sessions["phase"].isin([self.phase, *self.answered_phases.index])]
+        table = sessions.groupby("participant").agg(
+            grammar=("grammar", "first"),
+            trials=("trial", "size"),
+            answered=("correct", "count"),
+            accuracy=("correct", "mean"),
+        )
+        table.insert(
+            3, "unanswered", judged["response"].isna().groupby(judged["participant"]).sum()
+        )
+        table["finished"] = (table["trials"] >= usual_count(table["trials"])) & (
+            self.counts >= self.n_trials
+        )
+        table["main_accuracy"] = main.groupby("participant")["correct"].mean()
+        endorsed = main.groupby(["participant", "grammatical"])["response"].agg(["sum", "count"])
+        yes, n = (
+            endorsed[c].astype(float).unstack().reindex(columns=[False, True])
+            for c in ("sum", "count")
+        )
+        table["balanced_accuracy"] = (1 + (yes / n)[True] - (yes / n)[False]) / 2
+        # Half an answer each way keeps a perfect score's d′ finite.
+        z = ((yes + 0.5) / (n + 1)).apply(ndtri)
+        table["d_prime"] = z[True] - z[False]
+        table["median_rt"] = main.groupby("participant")["rt"].median()
+        table = table.fillna({"unanswered": 0}).astype({"unanswered": int, "answered": int})
+        return table.astype({"accuracy": float, "main_accuracy": float}).reset_index()
+
+    @cached_property
+    def last_blocks(self) -> "pd.Series[int]":
+        """The block in which each participant reached the usual count."""
+        return self.main[self.main["position"] == self.n_trials].set_index("participant")["block"]
+
+    @property
+    def n_blocks(self) -> int:
+        return int(
+            self.main["block"][self.main["block"] <= self.last_blocks.mode().max()].nunique()
+        )
+
+    @cached_property
+    def blocks(self) -> pd.DataFrame:
+        """Accuracy and median RT in each block of the main phase that a participant finished."""
+        trials = self.main[self.main["position"] <= self.n_trials]
+        sizes = trials.groupby(["participant", "block"])["trial"].transform("size")
+        finished = trials["participant"].map(self.counts) >= self.n_trials
+        last = trials["block"] == trials.groupby("participant")["block"].transform("max")
+        usual = sizes[finished].groupby(trials["block"]).median()
+        whole = finished | ~last | (sizes >= trials["block"].map(usual))
+        return _scores(trials[whole & (trials["block"] <= self.last_blocks.mode().max())], "block")
+
+    def controls(self) -> pd.DataFrame:
+        """The same for the last of those blocks and the control phases, as `condition`."""
+        controls = self.sessions[self.sessions["phase"].isin(CONTROL_PHASES)]
+        if controls.empty or self.phase != LEARNING_PHASE:
+            raise InputError(
+                "The sessions lack an implicit phase followed by explicit or memory trials."
+            )
+        sizes = controls.groupby(["participant", "phase"])["trial"].transform("size")
+        whole = sizes >= sizes.groupby(controls["phase"]).transform("median")
+        last = self.blocks[self.blocks["block"] == self.blocks["block"].max()]
+        tables = [
+            last.assign(phase=LAST_BLOCK).drop(columns="block"),
+            _scores(controls[whole], "phase"),
+        ]
+        return pd.concat(tables, ignore_index=True).rename(columns={"phase": "condition"})
+
+
+def _scores(trials: pd.DataFrame, by: str) -> pd.DataFrame:
+    answered = trials.dropna(subset="response").groupby([by, "participant"], as_index=False)
+    return answered.agg(accuracy=("correct", "mean"), rt=("rt", "median")).astype(
+        {"accuracy": float}
+    )
+
+
+def read_groups(path: Path, grammars: Sequence[str]) -> dict[str, Group]:
+    return {str(name): Group(rows) for name, rows in read_wanted(path, grammars).groupby("grammar")}

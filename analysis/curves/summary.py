@@ -1,0 +1,91 @@
+"""From a run's tables and its participants to the summary tables."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from analysis.curves._distances import distances
+from analysis.curves._results import GrammarResults
+from analysis.curves.means import (
+    AGENT,
+    BIGRAM,
+    PARTICIPANTS,
+    YOKED,
+    in_windows,
+    mean_curves,
+    mean_lengths,
+)
+from analysis.curves.networks import CELL, chosen_rows, read_in_parts
+from experiments.common.tables import write_table
+from experiments.sessions.cohort import Cohort
+
+_TABLES = ("cells", "chosen", "chosen_curves", "mean_curves", "mean_lengths", "distances")
+_ANSWER = [*AGENT, "participant", "position", "string", "accuracy", "trials"]
+
+
+def summarise(
+    folder: Path,
+    cells: pd.DataFrame,
+    chosen: pd.DataFrame,
+    cohorts: Sequence[Cohort],
+    yoked: pd.DataFrame,
+) -> GrammarResults:
+    """Curves end at the count after which a grammar's cells were chosen."""
+    until = chosen.groupby("grammar")["trials"].max()
+    curves = chosen_rows(folder / "curves.csv", chosen)
+    baseline = pd.concat(read_in_parts(folder / "baseline.csv"))
+    cut = curves["grammar"][curves["trials"] > curves["grammar"].map(until)]
+    curves, baseline = (t[t["trials"] <= t["grammar"].map(until)] for t in (curves, baseline))
+    over_trials = [
+        mean_curves(curves.rename(columns={"architecture": "agent"}), "seed"),
+        mean_curves(baseline.assign(agent=BIGRAM, parameters=np.nan), "seed"),
+    ]
+    # Averaged over all the checkpoints, as the participants' trials are over their windows.
+    lengths = chosen_rows(folder / "lengths.csv", chosen)
+    lengths = lengths.assign(accuracy=lengths["curve_accuracy"], n_answers=lengths["n_strings"])
+    lengths = lengths[~lengths["grammar"].isin(cut)]
+    over_lengths = [mean_lengths(lengths.rename(columns={"architecture": "agent"}))]
+    if cohorts:
+        answers = windowed_answers(cohorts, curves)
+        if len(yoked):
+            windows = answers[["grammar", "participant", "position", "trials"]]
+            twins = yoked.merge(chosen[CELL]).merge(windows)
+            twins["agent"] = twins["architecture"] + YOKED
+            answers = pd.concat([answers, twins[_ANSWER]], ignore_index=True)
+        over_trials.append(mean_curves(answers, "participant"))
+        # Windows can overlap, but a trial is one answer.
+        once = answers[answers["string"] != ""].drop_duplicates([*AGENT, "participant", "position"])
+        over_lengths.append(mean_lengths(once.assign(length=once["string"].str.len(), n_answers=1)))
+
+    simulated = [cohort.grammar.name for cohort in cohorts if cohort.simulated]
+    by_trials, by_length = pd.concat(over_trials), pd.concat(over_lengths)
+    tables = {
+        "chosen": chosen,
+        "chosen_curves": curves,
+        "mean_curves": by_trials.sort_values([*AGENT, "trials"]),
+        "mean_lengths": by_length.sort_values([*AGENT, "length"]),
+        "distances": pd.concat([distances(by_trials, "trials"), distances(by_length, "length")]),
+    }
+    for name, table in tables.items():
+        table = table.astype({"parameters": "Int64"}).reset_index(drop=True)
+        tables[name] = table.assign(simulated=table["grammar"].isin(simulated))
+    return GrammarResults(folder, cells, **tables, simulated=bool(simulated), report=None)
+
+
+def write_summary(results: GrammarResults) -> None:
+    for name in _TABLES:
+        if len(table := getattr(results, name)):
+            write_table(table, results.folder / f"{name}.csv")
+
+
+def windowed_answers(cohorts: Sequence[Cohort], curves: pd.DataFrame) -> pd.DataFrame:
+    """The participants' answered trials, each labelled with its window's point in `curves`."""
+    checkpoints = curves.groupby("grammar")["trials"].unique()
+    windows = (
+        in_windows(c.trials, sorted(checkpoints[c.grammar.name]), c.n_trials) for c in cohorts
+    )
+    people = pd.concat(windows).dropna(subset="correct")
+    accuracy = people["correct"].astype(float)
+    return people.assign(agent=PARTICIPANTS, parameters=np.nan, accuracy=accuracy)[_ANSWER]

@@ -1,0 +1,32 @@
+"""The answers of yoked networks, beside those of their participants."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from analysis.curves.networks import CELL, read_in_parts
+from experiments.common.tables import escape
+from experiments.sessions.cohort import Cohort
+
+_TRIAL = ["grammar", "participant", "position"]
+
+
+def read_yoked(folder: Path, cohorts: Sequence[Cohort]) -> pd.DataFrame:
+    """One row a cell and trial, with the participant's `correct` and the networks' `accuracy`.
+
+    A participant counts only if the networks got exactly their strings.
+    """
+    columns = [*CELL, "participant", "position", "string", "accuracy"]
+    if not cohorts or not (folder / "yoked.csv").exists():
+        return pd.DataFrame(columns=[*columns, "grammatical", "correct"])
+    networks = pd.concat(part[columns] for part in read_in_parts(folder / "yoked.csv"))
+    people = pd.concat(c.trials[[*_TRIAL, "string", "grammatical", "correct"]] for c in cohorts)
+    # In the file, an id that looks like a formula has an apostrophe before it.
+    ids = {escape(name): name for name in people["participant"].unique()}
+    networks["participant"] = networks["participant"].map(lambda name: ids.get(name, name))
+    both = people.merge(networks, "left", [*_TRIAL, "string"])
+    matched = (
+        both["accuracy"].notna().groupby([both["grammar"], both["participant"]]).transform("all")
+    )
+    return both[matched].astype({"parameters": int, "layers": int})

@@ -1,0 +1,110 @@
+"""The participant's window, timed by its flips."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import dropwhile
+from typing import Any
+
+import numpy as np
+import psychopy.logging
+from psychopy import monitors, visual
+
+from experiments.common.errors import InputError
+from experiments.common.files import versions
+from experiments.display._keyboard import Keyboard
+from experiments.display._painter import Painter
+from experiments.sessions.lab.plan import Plan
+from experiments.sessions.lab.screens import Display, Press, Screen
+
+WINDOWED_SIZE = (1024, 700)
+DOUBLE_TAP_SECONDS = 0.5
+_log = logging.getLogger("rulecraft.display")
+
+
+class Window:
+    """The `Display` that PsychoPy provides."""
+
+    def __init__(self, window: Any, plan: Plan) -> None:
+        self._window = window
+        self._painter = Painter(window, plan)
+        self.keyboard = Keyboard(window.winHandle, plan.design.protocol.keys.all)
+        self._screen, self._stimuli = Screen("blank"), list[Any]()
+        self._settled = 0.0
+        flips = [self._flip()]
+        while len(flips) < 90 and flips[-1] - flips[0] < 1:
+            flips.append(self._flip())
+        low, self._frame, high = np.percentile(np.diff(flips), [10, 50, 90])
+        steady = high - low < 0.1 * self._frame and 20 < 1 / self._frame < 600
+        self.frame_rate = round(1 / self._frame, 2) if steady else None
+
+    def check(self, screen: Screen) -> None:
+        self._painter.paint(screen, strict=True)
+
+    def show(self, screen: Screen, at: float = 0) -> float:
+        stimuli = self._painter.paint(screen)
+        # Flip the old screen until the next flip is the one nearest to `at`.
+        while self._flipped + 1.5 * self._frame < at and self._flip() + 1.5 * self._frame < at:
+            self.keyboard.poll()
+        self.keyboard.poll()
+        is_new, self._screen, self._stimuli = screen.kind != self._screen.kind, screen, stimuli
+        onset = self._flip()
+        if is_new:
+            self.keyboard.forget_typing()
+            self._settled = onset + DOUBLE_TAP_SECONDS
+        _log.debug("%s", screen)
+        return onset
+
+    def presses(self) -> tuple[list[Press], float]:
+        now = self._flip()
+        self.keyboard.poll()
+        presses, self.keyboard.presses = self.keyboard.presses, []
+        return presses, now
+
+    def typed(self) -> list[str]:
+        self.presses()
+        typed, self.keyboard.typed = self.keyboard.typed, []
+        if self._flipped < self._settled:
+            # A second tap of the key that ended the last screen must not answer this one.
+            typed = list(dropwhile(lambda key: key in ("enter", " "), typed))
+            self._settled = 0 if typed else self._settled
+        return typed
+
+    def _flip(self) -> float:
+        for stimulus in self._stimuli:
+            stimulus.draw()
+        self._flipped = float(self._window.flip())
+        return self._flipped
+
+
+@contextmanager
+def open_window(plan: Plan, windowed: bool) -> Iterator[tuple[Display, dict[str, Any]]]:
+    """Give the display, and what the sidecar should say of the equipment."""
+    psychopy.logging.console.setLevel(psychopy.logging.ERROR)
+    try:
+        window = visual.Window(
+            WINDOWED_SIZE,
+            fullscr=not windowed,
+            allowGUI=windowed,
+            monitor=monitors.Monitor("rulecraft"),
+            units="height",
+            color=plan.design.protocol.look.background,
+            title="Rulecraft",
+            winType="pyglet",
+            checkTiming=False,  # PsychoPy's own check can hang.
+        )
+    except Exception as error:
+        raise InputError(f"No window can be opened; check the graphics driver ({error}).") from None
+    try:
+        window.mouseVisible = windowed
+        display = Window(window, plan)
+        equipment = {
+            "versions": versions("psychopy", "psychtoolbox", "numpy"),
+            "frame_rate": display.frame_rate,
+            "keyboard_backend": display.keyboard.backend,
+            "window_size": [int(pixels) for pixels in window.size],
+            "full_screen": not windowed,
+        }
+        yield display, equipment
+    finally:
+        window.close()

@@ -1,0 +1,123 @@
+"""A grammar as a picture."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle
+
+from experiments.common.errors import InputError
+from experiments.grammars._base import Grammar
+from experiments.grammars._layout import Points, bend, place_states
+from experiments.grammars.definition import load_grammar
+from experiments.grammars.finite_state import FiniteStateGrammar
+from experiments.grammars.paired import PairedGrammar
+
+MAX_STATES = 50
+RADIUS = 0.13
+INCHES_PER_UNIT = 1.6
+
+
+def plot_grammar(grammar: str | Path | Grammar) -> Figure:
+    """Draw a state diagram, or for a mirror or copy grammar a string with its pairs linked."""
+    grammar = load_grammar(grammar)
+    figure = bare_diagram(grammar, "start")
+    legend = "A string may end in a double circle."
+    if isinstance(grammar, PairedGrammar):
+        order = "in reverse order" if grammar.mirrored else "in the same order"
+        pairs = "   ".join("→".join(pair) for pair in grammar.pairs)
+        legend = f"The second half gives each letter's partner, {order}.\n{pairs}"
+    figure.axes[0].set_title(f"Grammar {grammar.name}")
+    figure.text(0.5, 0, legend, ha="center", va="top", color="0.3")
+    return figure
+
+
+def bare_diagram(grammar: Grammar, start_label: str) -> Figure:
+    """The picture with no word but `start_label`, so that a protocol can translate it."""
+    figure = Figure()
+    axes = figure.add_axes((0, 0, 1, 1), aspect="equal")
+    axes.set_axis_off()
+    if isinstance(grammar, FiniteStateGrammar):
+        _draw_states(axes, grammar, start_label)
+    else:
+        assert isinstance(grammar, PairedGrammar)
+        _draw_pairs(axes, grammar)
+    box = axes.dataLim.padded(0.15)
+    axes.set(xlim=box.intervalx, ylim=box.intervaly)
+    figure.set_size_inches(box.width * INCHES_PER_UNIT, box.height * INCHES_PER_UNIT)
+    return figure
+
+
+def _draw_states(axes: Axes, grammar: FiniteStateGrammar, start_label: str) -> None:
+    states = [grammar.start, *sorted(grammar.states - {grammar.start})]
+    if len(states) > MAX_STATES:
+        raise InputError(f"A diagram holds {MAX_STATES} states; {grammar.name} has {len(states)}.")
+    labels = defaultdict(list)
+    for arc in grammar.arcs:
+        labels[states.index(arc.origin), states.index(arc.target)].append(arc.letter)
+    points = place_states(len(states), list(labels))
+    ink = [points]
+    for (i, j), letters in sorted(labels.items(), key=lambda item: item[0][0] == item[0][1]):
+        if i == j:
+            outward = _free_direction(points[i], ink)
+            turn = np.exp(1j * np.linspace(0, 2 * np.pi, 101))
+            path = points[i] + 1.1 * RADIUS * outward * (1.3 - turn)
+        else:
+            bulges = [0.12, 0.2, 0.3] if (j, i) in labels else [0, 0.15, -0.15, 0.3, -0.3]
+            others = np.delete(points, [i, j])
+            paths = [bend(points[i], points[j], bulge) for bulge in bulges]
+            path = max(paths, key=lambda p: abs(p[:, None] - others).min(initial=2 * RADIUS))
+        _arrow(axes, path[(abs(path - points[i]) > RADIUS) & (abs(path - points[j]) > RADIUS)])
+        # Near the middle, but clear of any arrow that crosses there.
+        spots = path[[50, 42, 58, 34, 66]]
+        crossing = [bend(points[a], points[b], 0) for a, b in labels if len({a, b, i, j}) == 4]
+        nearby = np.concatenate([*crossing, points])
+        spot = max(spots, key=lambda s: abs(s - nearby).min(initial=RADIUS))
+        _label(axes, spot, ",".join(letters), fontsize=16, weight="bold", color="#0b4f8a")
+        ink.append(path)
+    entry = points[0] + _free_direction(points[0], ink) * np.linspace(3.5 * RADIUS, RADIUS, 20)
+    _arrow(axes, entry)
+    _label(axes, entry[0], start_label, style="italic", fontsize=13)
+    for state, point in zip(states, points, strict=True):
+        for radius in (RADIUS, 0.8 * RADIUS)[: 1 + (state in grammar.accepting)]:
+            axes.add_patch(Circle((point.real, point.imag), radius, fc="0.95", ec="k", zorder=3))
+        size = min(10, 36 / len(state))
+        axes.text(point.real, point.imag, state, ha="center", va="center", size=size, zorder=4)
+
+
+def _draw_pairs(axes: Axes, grammar: PairedGrammar) -> None:
+    half = min(len(grammar.pairs), grammar.max_length // 2, 5)
+    string = grammar._complete("".join(pair[0] for pair in grammar.pairs[:half]))
+    places = 0.4 * (np.arange(2 * half) + 0.5 * (np.arange(2 * half) >= half))
+    for place, letter in zip(places, string, strict=True):
+        _label(axes, complex(place, -0.14), letter, fontsize=18, weight="bold", color="#0b4f8a")
+    axes.update_datalim([(0, -0.2)])
+    for i in range(half):
+        start, end = places[i], places[-1 - i if grammar.mirrored else half + i]
+        _arrow(axes, bend(complex(start), complex(end), 0.3 * (end - start)))
+
+
+def _free_direction(point: complex, ink: list[Points]) -> complex:
+    """The direction from `point` with the most room; leftward if there is a tie."""
+    directions = -np.exp(2j * np.pi * np.arange(24) / 24)
+    room = abs((point + 2.5 * RADIUS * directions)[:, None] - np.concatenate(ink)).min(1)
+    best = np.flatnonzero(room.round(3) == room.round(3).max())
+    return complex(directions[best[len(best) // 2]])
+
+
+def _arrow(axes: Axes, path: Points) -> None:
+    if len(path) < 6:
+        return  # Two states touch, which takes a very dense grammar.
+    axes.plot(path.real[:-2], path.imag[:-2], color="k", linewidth=1)
+    tip, tail = path[-1], path[-6]
+    style = {"arrowstyle": "-|>", "color": "k", "shrinkA": 0, "shrinkB": 0, "mutation_scale": 14}
+    axes.annotate("", (tip.real, tip.imag), (tail.real, tail.imag), arrowprops=style)
+
+
+def _label(axes: Axes, point: complex, text: str, **style: str | int) -> None:
+    label = axes.text(
+        point.real, point.imag, text, ha="center", va="center", zorder=5, parse_math=False
+    )
+    label.set(bbox={"facecolor": "white", "edgecolor": "none", "pad": 1}, **style)

@@ -1,0 +1,192 @@
+"""One stage of a run on Slurm: submit what is missing and unclaimed, and watch it."""
+
+import os
+import re
+import secrets
+import shlex
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from experiments.common.errors import InputError, warn
+from experiments.common.files import write_record
+from modeling.runs._queue import FORMAT_VERSION, RECORD, Queued, QueueError, describe, read_queue
+from modeling.runs._slurm import Slurm, Submitted
+from modeling.runs._workers import run_jobs
+from modeling.runs.devices import Compute, resolve_device, visible_cards
+from modeling.runs.jobs import Job
+
+# Slurm's default limit on an array is 1,001.
+MAX_ARRAY = 1_000
+MAX_REQUEUES = 50
+_PAUSES = (1, 30)  # Seconds between looks at the queue, at first and at most.
+_N_SILENCES, _N_SHOWN = 10, 5
+# A network file system may hide another node's new file for a minute.
+_DISK_SECONDS = 90
+# Other SBATCH_ variables would override the options that jobs are found and requeued by.
+_PASSED_ON = re.compile(r"SLURM_CONF.*|SBATCH_(ACCOUNT|CONSTRAINT|QOS|RESERVATION|WCKEY)")
+
+
+class _Batch:
+    """What one Slurm job does. Queued again, it skips what is stored and goes on from there."""
+
+    def __init__(self, jobs: Sequence[Job], device: str, minutes: int) -> None:
+        self.jobs, self.device, self.minutes = jobs, device, minutes
+        self.start, self.found = 0.0, list[object]()
+
+    def __call__(self) -> None:
+        self.start, self.found = time.monotonic(), [job.traces() for job in self.jobs]
+        cards = visible_cards() if resolve_device(self.device) == "cuda" else []
+        list(run_jobs(self.jobs, min(len(cards), len(self.jobs)) or 1, cards))
+
+    def checkpoint(self) -> Any:
+        """submitit asks this of a job that is out of time or pre-empted."""
+        from submitit.helpers import DelayedSubmission
+
+        stuck = self.found == [job.traces() for job in self.jobs]
+        if stuck and time.monotonic() - self.start > 0.5 * 60 * self.minutes:
+            return None  # Every further attempt would repeat this one.
+        return DelayedSubmission(_Batch(self.jobs, self.device, self.minutes))
+
+
+def check_cluster(run: Path, compute: Compute) -> None:
+    if not compute.slurm:
+        return
+    if absent := [name for name in ("sbatch", "srun", "squeue") if not shutil.which(name)]:
+        raise InputError(f"--slurm needs {absent[0]}, which is not on the PATH. Use a login node.")
+    if re.search(r"[%\\\n]", str(run.resolve())):
+        raise InputError(f"Slurm cannot write logs under {run.resolve()}: it has a % or a \\.")
+
+
+def batches(jobs: Sequence[Job], slurm: Slurm, jobs_a_batch: int) -> list[Sequence[Job]]:
+    size = max(jobs_a_batch * max(slurm.n_gpus, 1), -(-len(jobs) // MAX_ARRAY))
+    return [jobs[start : start + size] for start in range(0, len(jobs), size)]
+
+
+def run_on_cluster(
+    run: Path,
+    stage: str,
+    names: Sequence[str],
+    missing: Callable[[], set[str]],
+    make_jobs: Callable[[set[str]], list[Sequence[Job]]],
+    compute: Compute,
+) -> None:
+    """Return once no unit of `names` is `missing`.
+
+    The queue is always read before the folder, or a job that ended in between would seem lost.
+    """
+    assert compute.slurm
+    pause, n_silences, shown, patience = float(_PAUSES[0]), 0, "", _DISK_SECONDS
+    # Each unit gets one job from this command, or the one that it had already.
+    tried, told = set[str](), set[str]()
+    while True:
+        try:
+            queue, n_silences = [job for job in read_queue(run) if job.stage == stage], 0
+        except QueueError:
+            if not shown or (n_silences := n_silences + 1) == _N_SILENCES:
+                raise
+            time.sleep(_PAUSES[1])
+            continue
+        own, lacking = [job for job in queue if job.live], missing()
+        if not lacking and not (tried and own):
+            _close(queue if not own else [])
+            return
+        unclaimed = lacking - _units(own)
+        # Jobs of a command with other options may be at work on the same checkpoints.
+        if _units(own) <= {*names}:
+            tried |= _units(job for job in own if job.state != "COMPLETING")
+            if due := unclaimed - tried:
+                if failures := _failures(queue, due):
+                    warn(f"These are submitted again:\n{failures}")
+                _submit(run, stage, make_jobs(due), compute.slurm, compute.device)
+                tried |= due
+                continue
+        unseen = unclaimed & _units(job for job in queue if job.state == "COMPLETED")
+        if unseen and not own and (patience := patience - 1) > 0:
+            time.sleep(1)
+            continue
+        if not own:
+            raise InputError(
+                f"{stage}: {len(lacking):,} of {len(names):,} were not finished.\n"
+                f"{_failures(queue, lacking)}\n"
+                "The same command submits them again, and they go on from their checkpoints."
+            )
+        if failed := (unclaimed & tried) - unseen - told:
+            print(f"Not finished, while others run:\n{_failures(queue, failed)}", file=sys.stderr)
+            told |= failed
+        state = (
+            f"{stage}: {len(names) - len(lacking):,} of {len(names):,} done; jobs: {describe(own)}."
+        )
+        if not compute.slurm.wait:
+            raise Submitted(f"{state}\nRun the same command again to see the state, or to go on.")
+        if not shown:
+            print("Waiting. Ctrl-C leaves the jobs running.", file=sys.stderr)
+        if state != shown:
+            print(shown := state, file=sys.stderr, flush=True)
+        time.sleep(pause := min(1.1 * pause, _PAUSES[1]))
+
+
+def _submit(run: Path, stage: str, work: list[Sequence[Job]], slurm: Slurm, device: str) -> None:
+    import submitit  # Nothing but a cluster needs it.
+
+    number = 1 + len([*run.glob("slurm/*/")])
+    folder = run.resolve() / "slurm" / f"rulecraft-{number:03}-{secrets.token_hex(4)}"
+    units = [[unit.name for job in jobs for unit in job.units] for jobs in work]
+    write_record(folder / RECORD, {"stage": stage, "jobs": units}, FORMAT_VERSION)
+    root = shlex.quote(str(Path(__file__).resolve().parents[2]))
+    executor = submitit.SlurmExecutor(folder, max_num_timeout=MAX_REQUEUES)
+    executor.update_parameters(
+        job_name=folder.name,
+        partition=slurm.partition,
+        account=slurm.account or None,
+        time=slurm.minutes,
+        mem=slurm.memory.upper().removesuffix("B"),
+        gres=f"gpu:{slurm.gpus}" if slurm.n_gpus else None,
+        cpus_per_task=max(slurm.n_gpus, 1),
+        array_parallelism=slurm.max_jobs,
+        signal_delay_s=min(90, 15 * slurm.minutes),
+        wckey=None,
+        additional_parameters={"requeue": True},
+        setup=[
+            f'export PYTHONPATH={root}${{PYTHONPATH:+:"$PYTHONPATH"}}',  # It may not be installed.
+            "export HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1",
+        ],
+    )
+    configuration = {name: os.environ[name] for name in filter(_PASSED_ON.fullmatch, os.environ)}
+    if slurm.account:
+        configuration.pop("SBATCH_ACCOUNT", None)
+    try:
+        # From within an allocation, its variables would pass for the new jobs' own.
+        with submitit.helpers.clean_env():
+            os.environ.update(configuration)
+            jobs = executor.submit_array([_Batch(jobs, device, slurm.minutes) for jobs in work])
+    except (submitit.core.utils.FailedJobError, submitit.core.utils.FailedSubmissionError) as error:
+        # After a timeout the array may exist all the same, so only squeue can tell.
+        if not any(job.live for job in read_queue(run) if job.folder.name == folder.name):
+            shutil.rmtree(folder)
+        raise InputError(f"Slurm refused the jobs: {' '.join(str(error).split())[:500]}") from None
+    array = jobs[0].job_id.partition("_")[0]
+    print(f"{stage}: submitted {len(jobs):,} as Slurm job {array}. Logs: {folder}", file=sys.stderr)
+
+
+def _units(jobs: Iterable[Queued]) -> set[str]:
+    return {unit for job in jobs for unit in job.units}
+
+
+def _failures(queue: Sequence[Queued], units: set[str]) -> str:
+    """Of the last job that each of these units had."""
+    last = {unit: job for job in queue for unit in job.units}
+    failed = {(job.folder, job.place): job for unit, job in last.items() if unit in units}
+    lines = [job.failure() for job in [*failed.values()][:_N_SHOWN]]
+    more = [f"And {len(failed) - _N_SHOWN:,} more."] * (len(failed) > _N_SHOWN)
+    return "\n".join(f"  {line}" for line in lines + more)
+
+
+def _close(jobs: Iterable[Queued]) -> None:
+    """Only the logs stay."""
+    for folder in {job.folder for job in jobs}:
+        for path in [*folder.glob("*.pkl"), folder / RECORD]:
+            path.unlink(missing_ok=True)

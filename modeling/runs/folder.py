@@ -1,0 +1,214 @@
+"""A run folder: written unit by unit, resumable, and never shared between settings."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from experiments.common.errors import InputError
+from experiments.common.files import (
+    RUN_FORMAT_VERSION,
+    SCRATCH_SUFFIX,
+    read_record,
+    replacing,
+    versions,
+    write_record,
+)
+from experiments.common.tables import read_written
+from modeling.runs._queue import describe, read_queue
+from modeling.runs._workers import run_jobs
+from modeling.runs.cluster import batches, check_cluster, run_on_cluster
+from modeling.runs.devices import Compute
+from modeling.runs.jobs import Job, Together, Unit, is_stored, part_path
+from modeling.runs.progress import show_progress
+
+
+class Sharing(NamedTuple):
+    """How a stage's units are divided.
+
+    Attributes
+    ----------
+    stacks : from the missing units' names, the groups that are trained together, and how
+    jobs_a_batch : in one Slurm job, so that short ones are worth its start
+    """
+
+    stacks: Callable[[list[str]], Iterable[tuple[list[str], Together]]] | None = None
+    jobs_a_batch: int = 1
+
+
+_SINGLY = Sharing()
+
+
+@dataclass
+class RunFolder:
+    """Set `complete` to False if the work was cut short on purpose."""
+
+    path: Path
+    compute: Compute
+    progress: bool
+    complete: bool = True
+
+    def has(self, unit: str, tables: Sequence[str]) -> bool:
+        return is_stored(self.path, unit, tables)
+
+    def finished(self, tables: Sequence[str]) -> list[str]:
+        """The units that any command has stored."""
+        parts = (self.path / "units" / tables[0]).glob("*.csv")
+        return [part.stem for part in parts if self.has(part.stem, tables)]
+
+    def read(self, unit: str, table: str, text: Sequence[str] = ()) -> pd.DataFrame:
+        return read_written(part_path(self.path, unit, table), text)
+
+    def forget(self, unit: str, tables: Sequence[str]) -> None:
+        for table in tables:
+            part_path(self.path, unit, table).unlink(missing_ok=True)
+
+    def fill(
+        self,
+        label: str,
+        tables: Sequence[str],
+        units: Callable[[], Iterable[Unit]],
+        sharing: Sharing = _SINGLY,
+    ) -> None:
+        """Compute the units that are missing, then join all of them into one CSV a table.
+
+        `units` is called afresh for each pass, so that no list of them need be held.
+        """
+        names, compute = [unit.name for unit in units()], self.compute
+
+        def missing() -> set[str]:
+            return {name for name in names if not self.has(name, tables)}
+
+        def jobs(wanted: set[str]) -> Iterator[Job]:
+            return self._jobs(tables, (unit for unit in units() if unit.name in wanted), sharing)
+
+        if slurm := compute.slurm:
+            run_on_cluster(
+                self.path,
+                label,
+                names,
+                missing,
+                lambda wanted: batches([*jobs(wanted)], slurm, sharing.jobs_a_batch),
+                compute,
+            )
+        elif wanted := missing():
+            n_workers = min(compute.n_stacks if sharing.stacks else compute.n_workers, len(wanted))
+            with closing(run_jobs(jobs(wanted), n_workers, compute.cards)) as steps:
+                if self.progress:
+                    show_progress(steps, label, len(names) - len(wanted), len(names))
+                else:
+                    list(steps)
+        for table in tables:
+            with replacing(self.path / f"{table}.csv") as scratch, scratch.open("wb") as whole:
+                for index, name in enumerate(names):
+                    with part_path(self.path, name, table).open("rb") as part:
+                        header = part.readline()
+                        whole.write(b"" if index else header)
+                        shutil.copyfileobj(part, whole)
+
+    def count_jobs(self, units: Iterable[Unit], sharing: Sharing) -> int:
+        jobs, slurm = [*self._jobs((), units, sharing)], self.compute.slurm
+        return len(batches(jobs, slurm, sharing.jobs_a_batch) if slurm else jobs)
+
+    def _jobs(
+        self, tables: Sequence[str], units: Iterable[Unit], sharing: Sharing
+    ) -> Iterator[Job]:
+        if not sharing.stacks:
+            return (Job(self.path, tables, [unit]) for unit in units)
+        named = {unit.name: unit for unit in units}
+        return (
+            Job(self.path, tables, [named[name] for name in names], together)
+            for names, together in sharing.stacks([*named])
+        )
+
+
+def look_at_run(path: Path, settings: Mapping[str, Any], compute: Compute) -> RunFolder:
+    """For a dry run, which refuses what `open_run` would, and writes nothing."""
+    _earlier_record(path, json.loads(json.dumps(settings)))
+    return RunFolder(path, compute, False)
+
+
+@contextmanager
+def open_run(
+    path: Path,
+    settings: Mapping[str, Any],
+    *,
+    inputs: Mapping[str, str],
+    compute: Compute,
+    progress: bool,
+) -> Iterator[RunFolder]:
+    """Start a run or resume it, and mark it complete if the block ends well.
+
+    Parameters
+    ----------
+    settings : everything that decides the results; a folder with others is refused.
+    inputs : SHA-256 of each file that was read, for the record.
+    """
+    settings = json.loads(json.dumps(settings))
+    _earlier_record(path, settings)  # Refuse before leaving so much as a lock file.
+    check_cluster(path, compute)
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(path / ".lock").acquire(timeout=0)
+    except Timeout:
+        jobs = describe(read_queue(path))
+        advice = f"Its Slurm jobs: {jobs}." if jobs else "Wait, or use another --out."
+        raise InputError(f"{path} is in use by another run. {advice}") from None
+    with lock:
+        if not (jobs := describe(read_queue(path))):
+            for leftover in path.rglob(f".*{SCRATCH_SUFFIX}"):
+                leftover.unlink(missing_ok=True)
+        elif not compute.slurm:
+            raise InputError(f"{path} has Slurm jobs: {jobs}. Add --slurm, or cancel them first.")
+        here = {"device": compute.device, "versions": versions("torch", "numpy", "pandas")}
+        record = _earlier_record(path, settings) or {
+            "status": "incomplete",
+            "settings": settings,
+            "inputs": dict(inputs),
+            **here,
+            "resumed_with": [],
+        }
+        if record["status"] != "complete":
+            first = {key: record[key] for key in here}
+            if here not in [first, *record["resumed_with"]]:
+                record["resumed_with"].append(here)
+            write_record(path / "run.json", record, RUN_FORMAT_VERSION)
+        yield (run := RunFolder(path, compute, progress))
+        status = "complete" if run.complete else "incomplete"
+        write_record(path / "run.json", {**record, "status": status}, RUN_FORMAT_VERSION)
+
+
+def _earlier_record(path: Path, settings: Mapping[str, Any]) -> dict[str, Any] | None:
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path} is a file; --out must be a folder.")
+    if not (path / "run.json").exists():
+        # Logs and notes may lie there; tables, figures and units might be overwritten or misread.
+        if found := [*path.glob("*.csv"), *path.glob("figures"), *path.glob("units")]:
+            raise InputError(f"{path} holds {found[0].name} but no run.json. Use another --out.")
+        return None
+    record = read_record(path / "run.json", RUN_FORMAT_VERSION)
+    earlier = record.get("settings")
+    if not isinstance(earlier, dict) or {"status", "device", "versions", "resumed_with"} - {
+        *record
+    }:
+        raise InputError(f"{path / 'run.json'} is not the record of a run. Use another --out.")
+    if changed := [key for key in settings if earlier.get(key) != settings[key]]:
+        changes = "; ".join(_change(key, earlier.get(key), settings[key]) for key in changed)
+        raise InputError(
+            f"{path} holds a run with other settings ({changes}). "
+            "Repeat its command to resume it, or use another --out."
+        )
+    return record
+
+
+def _change(key: str, old: object, new: object) -> str:
+    if isinstance(old, dict) and isinstance(new, dict):
+        names = [name for name in {**old, **new} if old.get(name) != new.get(name)]
+        return f"{key}: {', '.join(names)} changed"
+    return f"{key}: {old} there, {new} here"
