@@ -24,14 +24,14 @@ import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
+from modeling.grammar._architectures import ARCHITECTURES, fit_budget, learning_rates
+from modeling.grammar._stack import Shape, Weights
+from modeling.grammar._training import BATCH_SIZE, batches, train
 
 from experiments.grammars import load_grammar
 from experiments.grammars.sampling import Stimulus
-from modeling.grammar._architectures import ARCHITECTURES, fit_budget, learning_rates
 from modeling.grammar._datasets import draw_dataset
 from modeling.grammar._search import search_rates
-from modeling.grammar._stack import Shape, Weights
-from modeling.grammar._training import BATCH_SIZE, batches, train
 from modeling.grammar.settings import Course, Settings
 from modeling.runs.devices import one_fast_thread
 

@@ -22,11 +22,11 @@ from modeling.runs import Estimate, Slurm
 if TYPE_CHECKING:
     from analysis.curves import GrammarResults
     from experiments.grammars import Grammar
+    from modeling.grammar import Learner
 
 __all__ = ["fit_grammar"]
 
 _OUT = Path("data/runs/grammar")
-_ARCHITECTURES = ["ff", "rnn"]
 _LAYERS = [2, 3, 4, 5, 7, 10]
 _BUDGETS = ["31000"]
 _ALL_BUDGETS = [1_400, 7_900, 31_000, 122_000]
@@ -37,7 +37,8 @@ def fit_grammar(
     *,
     grammars: "Sequence[str | Path | Grammar]" = (),
     sessions: str | Path | None = None,
-    architectures: Sequence[str] = _ARCHITECTURES,
+    learners: "Sequence[str | Learner]" = (),
+    architectures: Sequence[str] | None = None,
     layers: Sequence[int] = _LAYERS,
     n_learning_rates: int = 20,
     n_seeds: int = 20,
@@ -54,10 +55,10 @@ def fit_grammar(
     slurm: Slurm | None = None,
     dry_run: bool = False,
 ) -> "GrammarResults | Estimate":
-    """Search depths and learning rates, choose cells, and write tables and figures.
+    """Find the learner that explains the participants, and search the paper's networks.
 
-    The same call again resumes the run. In a script, make the call under
-    ``if __name__ == "__main__":``, because each worker process imports the script.
+    The same call again resumes the run, or brings it up to date with the sessions. In a script,
+    make the call under ``if __name__ == "__main__":``, because each worker imports the script.
 
     Parameters
     ----------
@@ -65,8 +66,12 @@ def fit_grammar(
     grammars : built-in names, TOML files or Grammars
         By default those of the sessions, or else A, B, CF and CS.
     sessions : a folder of session files, optional
-        They set the trial counts and the choice of cells, and networks are yoked to them.
-    architectures : "ff", "rnn" or both
+        Each learner gets each participant's trials, and is weighed against their answers. The
+        sessions also set the search's trial counts and its choice of cells.
+    learners : built-in names, "all", "file.py:object" or Learners; the baselines always compete
+        The evidence uses each learner's own grid, whatever the options below. Learners that are
+        named here enter the search too.
+    architectures : the search's networks: "ff", "rnn" or, by default, both
     layers : depths, counting the output layer
     n_learning_rates, n_seeds : how many of each
     parameters : budgets that each network's width is fitted to
@@ -89,17 +94,23 @@ def fit_grammar(
     """
     require_modeling("torch", slurm=slurm)
     # Imported late: they take seconds, which --help and every worker's start would pay.
+    from analysis.choices.evidence import weigh_participant
+    from analysis.choices.stored import read_choices
+    from analysis.choices.verdict import verdict_table
     from analysis.compare_curves import compare_curves
     from analysis.curves.figures import save_figures
     from analysis.curves.means import last_block_accuracy
     from analysis.curves.networks import cell_means, choose_cells
-    from analysis.curves.summary import summarise, write_summary
+    from analysis.curves.summary import summarise, without_search, write_summary
     from analysis.curves.yoked import read_yoked
-    from modeling.grammar.settings import Settings
-    from modeling.grammar.study import plan_study
+    from analysis.report.grammar.verdict import headline
+    from modeling.grammar.plan import plan_study
+    from modeling.grammar.settings import Settings, networks
     from modeling.runs.devices import resolve_compute
 
     compute = resolve_compute(device, n_workers, slurm)
+    if architectures is None:
+        architectures = [*networks()]
     settings = Settings(
         architectures=tuple(sorted({name.lower() for name in listed(architectures)})),
         parameters=tuple(sorted(set(listed(parameters)))),
@@ -111,23 +122,29 @@ def fit_grammar(
         activation=activation.lower(),
         disjoint=disjoint,
     )
-    study = plan_study(settings, listed(grammars), sessions, n_trials, compute)
+    study = plan_study(settings, listed(grammars), sessions, listed(learners), n_trials, compute)
     if dry_run:
         return study.estimate(Path(out))
     targets = {cohort.grammar.name: last_block_accuracy(cohort) for cohort in study.cohorts}
     with study.open(Path(out), progress) as run:
+        study.weigh(run, weigh_participant)
         study.search(run)
-        cells = cell_means(run.path / "curves.csv")
-        chosen = choose_cells(cells, targets)
-        study.yoke(run, chosen)
-        results = summarise(
-            run.path, cells, chosen, study.cohorts, read_yoked(run.path, study.cohorts)
-        )
+        results = without_search(run.path, study.simulated)
+        if study.courses:
+            cells = cell_means(run.path / "curves.csv")
+            chosen = choose_cells(cells, targets)
+            study.yoke(run, chosen)
+            yoked = read_yoked(run.path, study.cohorts)
+            results = summarise(run.path, cells, chosen, study.cohorts, yoked)
+            save_figures(results)
         write_summary(results)
-        save_figures(results)
-    if not (report and study.cohorts):
+        if study.pupils:
+            choices = read_choices(run.path, run.settings, [*study.pupils])
+            verdict, answer = verdict_table(choices.verdicts), headline(choices.verdicts)
+            results = replace(results, evidence=choices.evidence, verdict=verdict, answer=answer)
+    if not (report and study.sessions):
         return results
-    names = [course.grammar.name for course in study.courses]
+    names = [*study.sessions, *(course.grammar.name for course in study.courses)]
     if progress:
         print("Writing the report.", file=sys.stderr)
     try:
@@ -168,7 +185,18 @@ def _main(
         int | None, Option(help="Add this many random finite-state grammars, drawn from --seed.")
     ] = None,
     sessions: Annotated[Path | None, Option(help="A folder of sessions to compare with.")] = None,
-    architecture: Annotated[list[str], Option(help="ff or rnn. Repeatable.")] = _ARCHITECTURES,
+    learner: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="A built-in name, all, or your own as file.py:object. Repeatable. The baselines "
+            "always compete.  [default: the networks and the simple learners]",
+        ),
+    ] = None,
+    architecture: Annotated[
+        list[str] | None,
+        Option(help="The search's networks: ff or rnn. Repeatable.  [default: both]"),
+    ] = None,
     layers: Annotated[list[int], Option(help="Depth, counting the output. Repeatable.")] = _LAYERS,
     learning_rates: Annotated[int, Option(help="How many rates, log-spaced.")] = 20,
     seeds: Annotated[int, Option(help="How many networks in each cell.")] = 20,
@@ -189,7 +217,9 @@ def _main(
     no_report: Annotated[
         bool, Option("--no-report", help="With sessions, skip the report.")
     ] = False,
-    out: Annotated[Path, Option(help="The run's folder. The same command resumes it.")] = _OUT,
+    out: Annotated[
+        Path, Option(help="The run's folder. The same command resumes or updates it.")
+    ] = _OUT,
     dry_run: options.DryRun = False,
     slurm: options.Partition = None,
     time: options.Time = None,
@@ -199,13 +229,14 @@ def _main(
     max_jobs: options.MaxJobs = None,
     no_wait: options.NoWait = False,
 ) -> None:
-    """Train feedforward and recurrent networks on artificial grammars, and plot their curves.
+    """Train learners on artificial grammars, and name the one that explains your participants.
 
     \b
     Examples:
       python modeling/fit_grammar.py
       python modeling/fit_grammar.py --grammar A --layers 2 --layers 3 --seeds 5 --out small
       python modeling/fit_grammar.py --sessions data/sessions/mine --out data/runs/mine
+      python modeling/fit_grammar.py --sessions lab --learner all --learner mine.py:gru --out run
     """
     from experiments import grammars
 
@@ -215,7 +246,8 @@ def _main(
         out,
         grammars=[*(grammar or ()), *drawn],
         sessions=sessions,
-        architectures=architecture,
+        learners=learner or (),
+        architectures=architecture or None,
         layers=layers,
         n_learning_rates=learning_rates,
         n_seeds=seeds,

@@ -1,5 +1,6 @@
-"""Which architecture is closer to people: cross-validation, a posterior and a noise ceiling."""
+"""Whose curve is closest to people's: cross-validation, a posterior and a noise ceiling."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,10 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from analysis.curves._distances import mean_gap
+from analysis.curves.networks import CELL
+from analysis.curves.paper import in_order
 
 Array = NDArray[Any]
 
-ARCHITECTURES = ("ff", "rnn")
 # Each half of the participants, and the seeds, need a spread to resample.
 MIN_PARTICIPANTS, MIN_SEEDS = 6, 3
 N_DRAWS = 4_000
@@ -23,29 +25,31 @@ _DRAWS_AT_ONCE = 200
 
 @dataclass(frozen=True)
 class Search:
-    """Every network of one grammar and budget.
+    """Every cell and seed of one grammar and budget.
 
     Attributes
     ----------
     points : (n_points,) trial counts
-    validation, test : (2, n_cells, n_seeds, n_points) accuracy, feedforward first
+    validation, test : (n_learners, n_cells, n_seeds, n_points) accuracy
     """
 
     points: Array
     validation: Array
     test: Array
+    learners: Sequence[str]
 
     @classmethod
     def from_curves(cls, curves: pd.DataFrame) -> "Search":
-        keys = ["architecture", "layers", "learning_rate", "seed", "trials"]
-        curves = curves[curves["architecture"].isin(ARCHITECTURES)].sort_values(keys)
-        points = np.unique(curves["trials"])
-        shape = (2, -1, curves["seed"].nunique(), len(points))
-        return cls(
-            points,
-            curves["validation_accuracy"].to_numpy(float).reshape(shape),
-            curves["accuracy"].to_numpy(float).reshape(shape),
-        )
+        curves = curves.sort_values([*curves.filter(CELL), "seed", "trials"])
+        points, learners = np.unique(curves["trials"]), in_order(curves["architecture"])
+        shape = (-1, curves["seed"].nunique(), len(points), 2)
+        scores = curves[["validation_accuracy", "accuracy"]]
+        each = [
+            scores[curves["architecture"] == n].to_numpy(float).reshape(shape) for n in learners
+        ]
+        # A smaller grid is repeated to the size of the largest, which changes no choice.
+        both = np.stack([np.resize(cells, (max(map(len, each)), *shape[1:])) for cells in each])
+        return cls(points, both[..., 0].copy(), both[..., 1].copy(), learners)
 
     @property
     def n_seeds(self) -> int:
@@ -66,16 +70,21 @@ class Search:
 
 
 class Means(NamedTuple):
-    """`validation` (n_draws, 2, n_points + 1, n_cells); `test` (n_draws, 2, n_cells, n_points)."""
+    """
+    Attributes
+    ----------
+    validation : (n_draws, n_learners, n_points + 1, n_cells)
+    test : (n_draws, n_learners, n_cells, n_points)
+    """
 
     points: Array
     validation: Array
     test: Array
 
     def choose(self, people: Array) -> Array:
-        """The cells (n_draws, 2, n_curves) whose validation curves are nearest by least squares.
+        """The cells (n_draws, n_learners, n_curves) whose validation curves are nearest.
 
-        `people` is (n_draws, n_curves, n_points).
+        That is by least squares, to `people` (n_draws, n_curves, n_points).
         """
         padded = np.concatenate([people, np.ones_like(people[..., :1])], axis=-1, dtype=np.float32)
         return np.asarray((padded[:, None] @ self.validation).argmax(-1))
@@ -94,13 +103,13 @@ def split_in_halves(n_people: int, n_draws: int, n_splits: int, rng: np.random.G
 
 
 def held_out_distances(means: Means, halves: Array, people: Array) -> Array:
-    """Each architecture's distance (n_draws, 2), averaged over the halves."""
+    """Each learner's distance (n_draws, n_learners), averaged over the halves."""
     curves = halves @ people
     return np.asarray(means.distances(curves, curves[:, ::-1]).mean(-1))
 
 
 def cross_validate(search: Search, people: Array, rng: np.random.Generator) -> Array:
-    """The two distances (2,) to people (n_people, n_points) who had no say in choosing cells."""
+    """Distances (n_learners,) to people (n_people, n_points) who had no say in choosing cells."""
     halves = split_in_halves(len(people), 1, N_CV_SPLITS, rng)
     return np.asarray(held_out_distances(search.plain_means(), halves, people)[0])
 
@@ -108,15 +117,15 @@ def cross_validate(search: Search, people: Array, rng: np.random.Generator) -> A
 def posterior(
     search: Search, people: Array, rng: np.random.Generator, n_draws: int = N_DRAWS
 ) -> Array:
-    """Draws (n_draws,) of D_ff − D_rnn, by a Bayesian bootstrap over participants and seeds.
+    """Distances (n_draws, n_learners), by a Bayesian bootstrap over participants and seeds.
 
     Cells are chosen anew in each draw, so the uncertainty of that choice is included.
-    Both architectures get a seed's weight, because they were given the same strings.
+    All learners get a seed's weight, because they were given the same strings.
     """
     draws = []
     for _ in range(n_draws // _DRAWS_AT_ONCE):
         means, halves = draw_seeds(search, rng), draw_halves(len(people), rng)
-        draws.append(-np.diff(held_out_distances(means, halves, people))[:, 0])
+        draws.append(held_out_distances(means, halves, people))
     return np.concatenate(draws)
 
 
@@ -143,14 +152,15 @@ def _bootstrap(even: Array, rng: np.random.Generator) -> Array:
     return np.asarray(even + np.sqrt(widening) * (shares - even))
 
 
-def p_rnn_closer(differences: Array) -> float:
-    """Exact ties, as between two networks at chance, count half."""
-    return float((np.sign(differences.round(12)).mean() + 1) / 2)
+def p_closest(distances: Array) -> Array:
+    """(n_learners,) from draws (n_draws, n_learners). Learners that tie, as at chance, share."""
+    nearest = (distances - distances.min(-1, keepdims=True)).round(12) == 0
+    return np.asarray((nearest / nearest.sum(-1, keepdims=True)).mean(0))
 
 
-def closer(p_rnn: float) -> str:
-    """The architecture that the posterior favours beyond its 95% interval, or nothing."""
-    return "rnn" if p_rnn >= CERTAINTY else "ff" if p_rnn <= 1 - CERTAINTY else ""
+def closest(learners: Sequence[str], p: Array) -> str:
+    """The learner that the posterior favours, or nothing. For two, beyond its 95% interval."""
+    return learners[int(p.argmax())] if p.max() >= CERTAINTY else ""
 
 
 def noise_ceiling(search: Search, people: Array) -> pd.DataFrame:
@@ -165,6 +175,6 @@ def noise_ceiling(search: Search, people: Array) -> pd.DataFrame:
         {
             "everyone": mean_gap(search.points, people.mean(0) - people),
             "others": mean_gap(search.points, others - people),
-            **dict(zip(ARCHITECTURES, networks, strict=True)),
+            **dict(zip(search.learners, networks, strict=True)),
         }
     )

@@ -10,13 +10,13 @@ import pandas as pd
 from analysis.curves._results import GrammarResults
 from analysis.curves.closeness import Array, Search
 from analysis.curves.means import PARTICIPANTS, last_block_accuracy
-from analysis.curves.networks import cell_means, choose_cells, chosen_rows
+from analysis.curves.networks import at_budget, cell_means, choose_cells, chosen_rows
 from analysis.curves.people import Group
 from analysis.curves.run import Run
 from analysis.curves.summary import summarise, windowed_answers
 from analysis.curves.yoked import read_yoked
 from experiments.common.errors import InputError, InputWarning
-from experiments.sessions.cohort import Cohort, grammar_of, make_cohort
+from experiments.sessions.cohort import Cohort, known_grammar, make_cohort
 from experiments.sessions.schedule import LEARNING_PHASE
 
 # The paper sets its networks' 500 strings against its participants' 480.
@@ -79,9 +79,7 @@ class Comparison:
         return windowed_answers([*self.cohorts.values()], self.results.chosen_curves)
 
     def _members(self, people: pd.DataFrame, networks: pd.DataFrame, over: str) -> pd.DataFrame:
-        networks = networks[
-            (networks["parameters"] == self.run.budget) & networks["grammar"].isin(self.cohorts)
-        ]
+        networks = at_budget(networks[networks["grammar"].isin(self.cohorts)], self.run.budget)
         rows = [
             people.assign(member=people["participant"]),
             networks.assign(agent=networks["architecture"], member=networks["seed"].astype(str)),
@@ -118,10 +116,8 @@ def compare(run: Run, groups: Mapping[str, Group]) -> Comparison:
 def _line_up(run: Run, name: str, group: Group) -> tuple[Cohort, int]:
     """The cohort, cut to the networks' training if it is longer; and the networks' last point."""
     known = next((key for key in run.grammars if key.lower() == name.lower()), None)
-    if known is None:
-        raise InputError(f"The run has no networks for grammar {name}.")
-    if group.phase != LEARNING_PHASE:
-        raise InputError(f"The sessions have no {LEARNING_PHASE} phase, and so no learning curve.")
+    if known is None or group.phase != LEARNING_PHASE:
+        raise InputError(run.why_unsearched(name, group.phase))
     points = run.settings["checkpoints"][known]
     reach = group.n_trials * (1 if group.n_trials in points else _SLACK)
     usable = [point for point in points if point <= group.n_trials]
@@ -132,6 +128,7 @@ def _line_up(run: Run, name: str, group: Group) -> tuple[Cohort, int]:
             f"{group.n_trials}. fit_grammar.py --sessions trains networks that match."
         )
     with warnings.catch_warnings(action="ignore", category=InputWarning):  # See _quality.py.
-        grammar = grammar_of(group.sessions, run.grammars[known])
+        grammar = run.grammars[known]
+        known_grammar(group.sessions, grammar)  # Their sidecars must agree with it.
         n_trials = min(usable[-1], group.n_trials)
         return make_cohort(grammar, group.sessions, n_trials, need_strings=False), usable[-1]

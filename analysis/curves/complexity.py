@@ -7,6 +7,7 @@ import pandas as pd
 
 from analysis.bayes import bayes_correlation
 from analysis.bayes.inputs import is_constant
+from analysis.curves.paper import FF, PAIR, RNN
 from experiments.common.errors import InputError
 from experiments.grammars import Grammar
 
@@ -34,16 +35,16 @@ def complexity_table(grammars: Mapping[str, Grammar], best: pd.DataFrame) -> pd.
             "fit_grammar.py --random-grammars 40 makes a suitable run."
         )
     accuracy = best.pivot(index="grammar", columns="architecture", values="accuracy")
-    if not {"ff", "rnn"} <= set(accuracy):
+    if not {*PAIR} <= set(accuracy):
         raise InputError("It takes both architectures.")
-    table = pd.DataFrame(rows).join(accuracy[["ff", "rnn"]], on="grammar")
-    return table.assign(advantage=table["rnn"] - table["ff"])
+    table = pd.DataFrame(rows).join(accuracy[[*PAIR]], on="grammar")
+    return table.assign(advantage=table[RNN] - table[FF])
 
 
 def complexity_correlations(table: pd.DataFrame) -> pd.DataFrame:
     """`log_bf_negative` is the paper's one-sided test. What does not vary has no row."""
     rows = []
-    for score in ("advantage", "ff", "rnn"):
+    for score in ("advantage", *PAIR):
         for metric in (*METRICS, "entropy", "mean_length"):
             x, y = table[metric].to_numpy(float), table[score].to_numpy(float)
             if not (is_constant(x) or is_constant(y)):

@@ -18,18 +18,19 @@ def error_consistency(yoked: pd.DataFrame) -> pd.DataFrame:
     yoked : one row a trial, with the participant's ``correct`` and the networks' ``accuracy``
     """
     trials = yoked.dropna(subset="correct")
-    who = [*CELL, "participant"]
+    who = [*trials.filter(CELL), "participant"]
     person, network = trials["correct"].astype(float), trials["accuracy"]
     strata = [
         *(trials[key] for key in who),
         trials["grammatical"],
         (trials["position"] - 1) // WINDOW,
     ]
-    rates = pd.DataFrame({"person": person, "network": network}).groupby(strata).transform("mean")
+    scores = pd.DataFrame({"person": person, "network": network})
+    rates = scores.groupby(strata, dropna=False).transform("mean")
     agreement = trials[who].assign(
         observed=_agreement(person, network), expected=_agreement(rates["person"], rates["network"])
     )
-    means = agreement.groupby(who, as_index=False).mean()
+    means = agreement.groupby(who, as_index=False, dropna=False).mean()
     room = (1 - means["expected"]).where(means["expected"] < 1 - 1e-9)
     return means.assign(kappa=(means["observed"] - means["expected"]) / room)
 

@@ -1,7 +1,7 @@
 """The figures of a grammar study."""
 
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Iterable, Iterator
+from itertools import cycle, product
 from math import ceil
 from textwrap import fill
 from typing import Any
@@ -15,14 +15,27 @@ from matplotlib.ticker import MaxNLocator
 
 from analysis._style import STYLE, chance_line, with_legend
 from analysis.curves._results import GrammarResults
-from analysis.curves.means import BIGRAM, PARTICIPANTS, YOKED
-from analysis.curves.networks import CELL
+from analysis.curves.means import PARTICIPANTS, YOKED
+from analysis.curves.networks import CELL, at_budget
+from analysis.curves.paper import BIGRAM, FF, RNN, in_words
 from experiments.common.figures import SIMULATED, save_png_and_pdf
 
 # The paper's blue and red, in shades that stay apart with colour blindness.
-COLOURS = {"ff": "#0072b2", "rnn": "#d55e00", PARTICIPANTS: "black", BIGRAM: "0.5"}
-NAMES = {"ff": "feedforward", "rnn": "recurrent", BIGRAM: "bigram baseline"}
-MARKERS = {"ff": "s", "rnn": "^", PARTICIPANTS: "o", BIGRAM: "."}
+_LOOKS = {
+    FF: ("#0072b2", "s"),
+    RNN: ("#d55e00", "^"),
+    PARTICIPANTS: ("black", "o"),
+    BIGRAM: ("0.5", "."),
+}
+_COLOURS = ("#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#882255", "#999933", "#332288")
+_MARKERS = "Dv<>P"
+
+
+def look(agent: str, agents: Iterable[str]) -> dict[str, Any]:
+    """A colour and a marker, which differ from those of the other `agents`."""
+    others = sorted({agent, *agents} - {*_LOOKS})
+    spare = dict(zip(others, zip(cycle(_COLOURS), cycle(_MARKERS)), strict=False))
+    return dict(zip(("color", "marker"), (spare | _LOOKS)[agent], strict=True))
 
 
 def save_figures(results: GrammarResults) -> None:
@@ -32,7 +45,7 @@ def save_figures(results: GrammarResults) -> None:
         plots["distances"] = plot_distances
     with mpl.rc_context(STYLE):
         figures = {name: plot(results) for name, plot in plots.items()}
-        for budget in results.cells["parameters"].unique():
+        for budget in results.cells["parameters"].dropna().astype(int).unique():
             figures[f"maps_{budget}"] = plot_maps(results, budget)
         for name, figure in figures.items():
             save_png_and_pdf(figure, results.folder / "figures", name)
@@ -66,9 +79,9 @@ def plot_novelty(results: GrammarResults) -> Figure:
     label = "Balanced accuracy"
     for axes, curves in _panels(figure, results, results.chosen_curves, "Trials", label):
         for architecture, rows in curves.groupby("architecture"):
-            for kind, look in (("seen", {}), ("novel", {"linestyle": "--", "mfc": "white"})):
+            for kind, dashes in (("seen", {}), ("novel", {"linestyle": "--", "mfc": "white"})):
                 curve = rows.groupby("trials")[f"{kind}_balanced_accuracy"].mean().dropna()
-                style: dict[str, Any] = {**_style(str(architecture), results), **look}
+                style: dict[str, Any] = {**_style(str(architecture), results), **dashes}
                 if len(curve):
                     style["label"] += f", {kind}"
                     axes.plot(curve, **style)
@@ -81,12 +94,13 @@ def plot_distances(results: GrammarResults) -> Figure:
     for axes, rows in _panels(figure, results, results.distances, "", "Mean gap in accuracy"):
         for position, over in enumerate(("trials", "length")):
             bars = rows[rows["over"] == over]
+            step = 0.85 / max(len(bars), 5)
             for index, (agent, gap) in enumerate(zip(bars["agent"], bars["mean_gap"], strict=True)):
                 style = _style(agent, results)
                 axes.bar(
-                    position + 0.17 * (index - (len(bars) - 1) / 2),
+                    position + step * (index - (len(bars) - 1) / 2),
                     gap,
-                    0.15,
+                    0.88 * step,
                     facecolor="white" if agent.endswith(YOKED) else style["color"],
                     edgecolor=style["color"],
                     label=style["label"],
@@ -117,7 +131,7 @@ def plot_maps(results: GrammarResults, budget: int) -> Figure:
         ticks = np.unique(np.linspace(0, table.shape[1] - 1, 5).round().astype(int))
         axes.set_xticks(ticks, [f"{rate:.2g}" for rate in table.columns[ticks]])
         axes.set_yticks(range(len(table)), table.index)
-        name = NAMES.get(cell["architecture"], cell["architecture"])
+        name = in_words(cell["architecture"])
         strings = "test" if score == "accuracy" else "validation"
         axes.set(title=fill(f"{cell['grammar']}: {name} ({strings})", 40), ylabel="Layers")
     for axes in grid[-1]:
@@ -143,7 +157,8 @@ def _panels(
     figure: Figure, results: GrammarResults, table: pd.DataFrame, xlabel: str, ylabel: str
 ) -> Iterator[tuple[Axes, pd.DataFrame]]:
     """A panel for each budget and grammar, with its rows and those that have no budget."""
-    budgets, grammars = results.chosen["parameters"].unique(), table["grammar"].unique()
+    budgets = [*results.chosen["parameters"].dropna().unique()] or [0]
+    grammars = table["grammar"].unique()
     n_columns = len(budgets) if len(budgets) > 1 else min(len(grammars), 4)
     n_rows = ceil(len(budgets) * len(grammars) / n_columns)
     figure.set_size_inches(max(2.6 * n_columns, 5.5), 1.3 + 2.5 * n_rows)
@@ -154,14 +169,13 @@ def _panels(
         title = fill(f"Grammar {grammar}", 24)
         axes.set_title(title + f"\n{budget:,} parameters" * (len(budgets) > 1))
         axes.set_ylabel("" if index % n_columns else ylabel)
-        shown = (table["grammar"] == grammar) & (table["parameters"].fillna(budget) == budget)
-        yield axes, table[shown]
+        yield axes, at_budget(table[table["grammar"] == grammar], budget)
 
 
 def _style(agent: str, results: GrammarResults) -> dict[str, Any]:
     kind = agent.removesuffix(YOKED)
-    label = NAMES.get(kind, kind)
-    style = {"color": COLOURS.get(kind, "#009e73"), "marker": MARKERS.get(kind, "D"), "ms": 4}
+    label = f"{kind} baseline" if kind == BIGRAM else in_words(kind)
+    style = look(kind, results.chosen["architecture"]) | {"ms": 4}
     if kind != agent:
         return style | {"label": f"{label}, yoked", "linestyle": "--", "mfc": "white", "lw": 0.9}
     if kind == PARTICIPANTS:

@@ -1,6 +1,6 @@
 """Mean curves over trials and over string length, in one form for every kind of agent.
 
-An agent is the participants, an architecture's chosen cell, its networks that were yoked to
+An agent is the participants, a learner's chosen cell, its runs that were yoked to
 the participants, or the bigram baseline.
 """
 
@@ -14,7 +14,6 @@ from experiments.sessions.cohort import Cohort
 WINDOW = 40
 AGENT = ["grammar", "agent", "parameters"]
 PARTICIPANTS = "participants"
-BIGRAM = "bigram"
 YOKED = " yoked"
 
 

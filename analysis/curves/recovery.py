@@ -1,4 +1,4 @@
-"""Model recovery: could this procedure, with so many participants, find the true architecture?"""
+"""Model recovery: could this procedure, with so many participants, find the true learner?"""
 
 from collections.abc import Sequence
 from itertools import product
@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from analysis.curves.closeness import (
-    ARCHITECTURES,
     MIN_SEEDS,
     Search,
-    closer,
+    closest,
     draw_halves,
     draw_seeds,
     held_out_distances,
-    p_rnn_closer,
+    p_closest,
 )
 
 N_STUDIES = 100
@@ -31,7 +30,7 @@ def recover(
     rng: np.random.Generator,
     n_studies: int = N_STUDIES,
 ) -> pd.DataFrame:
-    """Simulate studies in which one architecture's `true_cells` entry plays the participants.
+    """Simulate studies in which one learner's `true_cells` entry plays the participants.
 
     In each study half of the seeds are the networks. Participants are drawn from the other half,
     and answer `window` trials at each point with their network's test accuracy.
@@ -40,7 +39,7 @@ def recover(
     -------
     DataFrame
         One row for each ``truth`` and ``n_participants``: the share of studies in which the truth
-        was the closer (``wins``), and in which the verdict was ``right`` or ``wrong``.
+        was the closest (``wins``), and in which the verdict was ``right`` or ``wrong``.
     """
     # Simulated participants are exchangeable, so all studies can share these draws.
     halves = {size: draw_halves(size, rng) for size in sizes}
@@ -48,12 +47,12 @@ def recover(
     for _ in range(n_studies):
         used, unused = np.array_split(rng.permutation(search.n_seeds), 2)
         means = draw_seeds(search.with_seeds(used), rng)
-        for (index, truth), size in product(enumerate(ARCHITECTURES), sizes):
+        for (index, truth), size in product(enumerate(search.learners), sizes):
             accuracy = search.test[index, true_cells[index], rng.choice(unused, size)]
             people = rng.binomial(window, accuracy) / window
-            p = p_rnn_closer(-np.diff(held_out_distances(means, halves[size], people)))
-            wins = (1 + np.sign(p - 0.5) * (1 if truth == "rnn" else -1)) / 2
-            rows.append((truth, size, wins, closer(p) == truth, closer(p) not in (truth, "")))
+            p = p_closest(held_out_distances(means, halves[size], people))
+            wins, named = (p[index] == p.max()) / (p == p.max()).sum(), closest(search.learners, p)
+            rows.append((truth, size, wins, named == truth, named not in (truth, "")))
     table = pd.DataFrame(rows, columns=["truth", "n_participants", "wins", "right", "wrong"])
     return table.groupby(["truth", "n_participants"], as_index=False).mean()
 

@@ -8,19 +8,21 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.curves.closeness import ARCHITECTURES, Search
-from analysis.curves.networks import CELL, REBUILD, read_in_parts
+from analysis.curves.closeness import Search
+from analysis.curves.networks import CELL, REBUILD, at_budget, read_in_parts
 from experiments.common.errors import InputError
 from experiments.common.files import RUN_FORMAT_VERSION, read_record
 from experiments.grammars import Grammar
 from experiments.grammars.definition import build_grammar
+from experiments.sessions.schedule import LEARNING_PHASE
 
 PAPER_BUDGET = 31_000
-_SCORES = [*CELL, "seed", "trials", "validation_accuracy", "accuracy"]
 
 
 @dataclass(frozen=True)
 class Run:
+    """`grammars` and `curves` are the search's, and empty if there was none."""
+
     folder: Path
     settings: dict[str, Any]
     versions: dict[str, str]
@@ -32,11 +34,28 @@ class Run:
         """The one that a report leads with: the paper's, or the nearest to it."""
         return int(min(self.settings["parameters"], key=lambda n: abs(n - PAPER_BUDGET)))
 
+    @property
+    def searched(self) -> list[str]:
+        return list(self.settings["searched"])
+
+    def why_unsearched(self, grammar: str, phase: str) -> str:
+        """For participants whose main phase is `phase`."""
+        if phase != LEARNING_PHASE:
+            return f"The sessions have no {LEARNING_PHASE} phase, and so no learning curve."
+        if not self.searched:
+            return "None of the run's learners takes part in the search."
+        if grammar in self.settings["sessions"]:
+            return (
+                f"Grammar {grammar} is just a label, so no new strings can be drawn for the "
+                "search. Give fit_grammar.py its TOML file with --grammar."
+            )
+        return f"The run has no networks for grammar {grammar}."
+
     def search(self, grammar: str, budget: int, until: int) -> Search:
-        if missing := set(ARCHITECTURES) - set(self.settings["architectures"]):
-            raise InputError(f"The run has no {missing.pop()} networks, so none can be compared.")
+        if len(self.searched) < 2:
+            raise InputError(f"The search has only {self.searched[0]}, and a comparison takes two.")
         curves = self.curves[(self.curves["grammar"] == grammar) & (self.curves["trials"] <= until)]
-        return Search.from_curves(curves[curves["parameters"] == budget])
+        return Search.from_curves(at_budget(curves, budget))
 
 
 def open_run(folder: Path, only: Sequence[str] = ()) -> Run:
@@ -50,24 +69,38 @@ def open_run(folder: Path, only: Sequence[str] = ()) -> Run:
         raise InputError(f"{path} is not the record of a grammar run.")
     if record.get("status") != "complete":
         raise InputError(f"{folder} is incomplete. Finish it with the command that began it.")
+    known = {*settings["grammars"], *settings["sessions"]}
+    wanted = [name for name in known if name.lower() in map(str.lower, only) or not only]
+    if not wanted:
+        raise InputError(f"{folder} has no grammar {only[0]}, only {', '.join(sorted(known))}.")
+    grammars = {
+        n: build_grammar(rules, path) for n, rules in settings["grammars"].items() if n in wanted
+    }
+    # The first release searched only its architectures.
+    settings = {"searched": settings["architectures"], **settings}
+    curves = _read_curves(folder, settings) if grammars else pd.DataFrame()
+    return Run(folder, settings, record.get("versions", {}), grammars, curves)
+
+
+def _read_curves(folder: Path, settings: dict[str, Any]) -> pd.DataFrame:
     for name in ("curves", "lengths", "baseline"):
         if not (folder / f"{name}.csv").is_file():
             raise InputError(f"{folder} has no {name}.csv. {REBUILD}")
-    counts = [len(settings[key]) for key in ("architectures", "parameters", "layers")]
-    n_points = sum(map(len, settings["checkpoints"].values()))
-    expected = prod([*counts, settings["n_learning_rates"], settings["n_seeds"], n_points])
-    curves = pd.concat(part[_SCORES] for part in read_in_parts(folder / "curves.csv"))
-    if len(curves) != expected or len(curves.dropna().drop_duplicates(_SCORES[:-2])) != expected:
+    a_network = len(settings["parameters"]) * len(settings["layers"]) * settings["n_learning_rates"]
+    n_cells = sum(
+        a_network
+        if name in settings["architectures"]
+        else prod(map(len, settings["learners"][name]["grid"].values()))
+        for name in settings["searched"]
+    )
+    expected = n_cells * settings["n_seeds"] * sum(map(len, settings["checkpoints"].values()))
+    keys, scores = [*CELL, "seed", "trials"], ["validation_accuracy", "accuracy"]
+    curves = pd.concat(
+        part.filter([*keys, *scores]) for part in read_in_parts(folder / "curves.csv")
+    )
+    whole = curves.filter(keys)[curves.reindex(columns=scores).notna().all(axis=1)]
+    if len(curves) != expected or len(whole.drop_duplicates()) != expected:
         raise InputError(
             f"{folder / 'curves.csv'} should have {expected:,} whole, different rows. {REBUILD}"
         )
-    grammars = {
-        name: build_grammar(rules, path)
-        for name, rules in settings["grammars"].items()
-        if name.lower() in map(str.lower, only) or not only
-    }
-    if not grammars:
-        raise InputError(
-            f"{folder} has no grammar {only[0]}, only {', '.join(settings['grammars'])}."
-        )
-    return Run(folder, settings, record.get("versions", {}), grammars, curves)
+    return curves

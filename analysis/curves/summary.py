@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,14 +11,14 @@ from analysis.curves._distances import distances
 from analysis.curves._results import GrammarResults
 from analysis.curves.means import (
     AGENT,
-    BIGRAM,
     PARTICIPANTS,
     YOKED,
     in_windows,
     mean_curves,
     mean_lengths,
 )
-from analysis.curves.networks import CELL, chosen_rows, read_in_parts
+from analysis.curves.networks import as_read, chosen_rows, read_in_parts
+from analysis.curves.paper import BIGRAM
 from experiments.common.tables import write_table
 from experiments.sessions.cohort import Cohort
 
@@ -38,10 +39,9 @@ def summarise(
     baseline = pd.concat(read_in_parts(folder / "baseline.csv"))
     cut = curves["grammar"][curves["trials"] > curves["grammar"].map(until)]
     curves, baseline = (t[t["trials"] <= t["grammar"].map(until)] for t in (curves, baseline))
-    over_trials = [
-        mean_curves(curves.rename(columns={"architecture": "agent"}), "seed"),
-        mean_curves(baseline.assign(agent=BIGRAM, parameters=np.nan), "seed"),
-    ]
+    over_trials = [mean_curves(curves.rename(columns={"architecture": "agent"}), "seed")]
+    if BIGRAM not in {*chosen["architecture"]}:  # In the search, it has this very curve.
+        over_trials.append(mean_curves(baseline.assign(agent=BIGRAM, parameters=np.nan), "seed"))
     # Averaged over all the checkpoints, as the participants' trials are over their windows.
     lengths = chosen_rows(folder / "lengths.csv", chosen)
     lengths = lengths.assign(accuracy=lengths["curve_accuracy"], n_answers=lengths["n_strings"])
@@ -51,7 +51,7 @@ def summarise(
         answers = windowed_answers(cohorts, curves)
         if len(yoked):
             windows = answers[["grammar", "participant", "position", "trials"]]
-            twins = yoked.merge(chosen[CELL]).merge(windows)
+            twins = yoked.merge(as_read(chosen)).merge(windows)
             twins["agent"] = twins["architecture"] + YOKED
             answers = pd.concat([answers, twins[_ANSWER]], ignore_index=True)
         over_trials.append(mean_curves(answers, "participant"))
@@ -61,7 +61,7 @@ def summarise(
 
     simulated = [cohort.grammar.name for cohort in cohorts if cohort.simulated]
     by_trials, by_length = pd.concat(over_trials), pd.concat(over_lengths)
-    tables = {
+    tables: dict[str, Any] = {
         "chosen": chosen,
         "chosen_curves": curves,
         "mean_curves": by_trials.sort_values([*AGENT, "trials"]),
@@ -71,7 +71,12 @@ def summarise(
     for name, table in tables.items():
         table = table.astype({"parameters": "Int64"}).reset_index(drop=True)
         tables[name] = table.assign(simulated=table["grammar"].isin(simulated))
-    return GrammarResults(folder, cells, **tables, simulated=bool(simulated), report=None)
+    return GrammarResults(folder, cells, **tables, simulated=bool(simulated))
+
+
+def without_search(folder: Path, simulated: bool) -> GrammarResults:
+    empty: dict[str, Any] = {name: pd.DataFrame() for name in _TABLES}
+    return GrammarResults(folder, **empty, simulated=simulated)
 
 
 def write_summary(results: GrammarResults) -> None:

@@ -20,7 +20,7 @@ def read_yoked(folder: Path, cohorts: Sequence[Cohort]) -> pd.DataFrame:
     columns = [*CELL, "participant", "position", "string", "accuracy"]
     if not cohorts or not (folder / "yoked.csv").exists():
         return pd.DataFrame(columns=[*columns, "grammatical", "correct"])
-    networks = pd.concat(part[columns] for part in read_in_parts(folder / "yoked.csv"))
+    networks = pd.concat(part.filter(columns) for part in read_in_parts(folder / "yoked.csv"))
     people = pd.concat(c.trials[[*_TRIAL, "string", "grammatical", "correct"]] for c in cohorts)
     # In the file, an id that looks like a formula has an apostrophe before it.
     ids = {escape(name): name for name in people["participant"].unique()}
@@ -29,4 +29,4 @@ def read_yoked(folder: Path, cohorts: Sequence[Cohort]) -> pd.DataFrame:
     matched = (
         both["accuracy"].notna().groupby([both["grammar"], both["participant"]]).transform("all")
     )
-    return both[matched].astype({"parameters": int, "layers": int})
+    return both[matched].astype(networks.dtypes[["parameters", "layers"]].to_dict())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import pandas as pd
@@ -30,14 +31,15 @@ class Table:
     Attributes
     ----------
     folded : detail that the reader opens by a click
-    form : for the user to fill in, so a changed file is never replaced
+    form : for the user to fill in. A changed file is never replaced, but given to this function
+        with the new rows.
     """
 
     name: str
     caption: str
     rows: pd.DataFrame
     folded: bool = False
-    form: bool = False
+    form: Callable[[Path, pd.DataFrame], None] | None = None
 
 
 @dataclass(frozen=True)

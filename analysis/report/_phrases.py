@@ -40,3 +40,10 @@ def counted(n: int, noun: str) -> str:
 def listed(words: Sequence[object]) -> str:
     *others, last = map(str, words)
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def percent(probability: float) -> str:
+    """Never rounded to certainty."""
+    if not 0.01 <= probability <= 0.99:
+        return "over 99%" if probability > 0.5 else "under 1%"
+    return f"{probability:.0%}"

@@ -88,9 +88,12 @@ def write_report(page: Page, out: Path, settings: Mapping[str, Any]) -> Report:
         if path.name in earlier and path.name not in filled_in:
             path.unlink()
     for name, table in tables.items():
+        rows = table.rows.assign(simulated=page.simulated)
         if name not in filled_in:
-            write_table(table.rows.assign(simulated=page.simulated), out / name, digits=8)
+            write_table(rows, out / name, digits=8)
             files[name] = _digest(out / name) if table.form else ""
+        elif table.form:
+            table.form(out / name, rows)
     record(files)
     for name, figure in figures.items():
         if page.simulated and SIMULATED not in figure.get_suptitle():

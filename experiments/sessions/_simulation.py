@@ -6,7 +6,7 @@ from pathlib import Path
 from experiments.common.errors import InputError, check_range
 from experiments.common.seeding import generator
 from experiments.grammars import Grammar, load_grammar
-from experiments.sessions._learner import FragmentLearner
+from experiments.sessions._participant import Participant
 from experiments.sessions._writer import SessionWriter
 from experiments.sessions.format import session_path
 from experiments.sessions.reader import read_sidecar
@@ -63,7 +63,7 @@ def simulate_sessions(
         if participant in finished:
             continue
         rng = generator(seed, "simulated participant", grammar.name, participant)
-        learner = FragmentLearner.draw(rng)
+        learner = Participant.draw(rng)
         answers = list(learner.answer(build_schedule(grammar, participant, seed, blocks), rng))
         paths[participant].unlink(missing_ok=True)  # Only ever this simulation's own stump.
         writer = SessionWriter(

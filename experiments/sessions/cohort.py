@@ -39,19 +39,6 @@ class Cohort:
         return bool(self.trials["simulated"].any())
 
 
-def read_cohorts(path: Path, grammars: Sequence[Grammar], n_trials: int | None) -> list[Cohort]:
-    """One cohort for each grammar in the sessions, or for each of `grammars` that is there.
-
-    `n_trials` is by default each cohort's commonest count, among those over half its longest.
-    """
-    named = {grammar.name.lower(): grammar for grammar in grammars}
-    trials = read_wanted(path, [grammar.name for grammar in grammars])
-    return [
-        make_cohort(grammar_of(rows, named.get(str(name).lower())), rows, n_trials)
-        for name, rows in trials.groupby("grammar")
-    ]
-
-
 def read_wanted(path: Path, grammars: Sequence[str]) -> pd.DataFrame:
     """The sessions of these grammars, or of all; either all real or all simulated."""
     trials = read_sessions(path)
@@ -83,8 +70,11 @@ def usual_count(counts: "pd.Series[int]") -> int:
     return commonest if outvoted else usual
 
 
-def grammar_of(trials: pd.DataFrame, grammar: Grammar | None) -> Grammar:
-    """The grammar that was named, else the one in the sidecars, else the built-in one."""
+def known_grammar(trials: pd.DataFrame, grammar: Grammar | None) -> Grammar | None:
+    """The grammar that was named, else the one in the sidecars, else the built-in one.
+
+    None if the sessions' grammar is just a label.
+    """
     name = trials["grammar"].iloc[0]
     for file in map(Path, trials["file"].unique()):
         definition = read_sidecar(file).get("grammar")
@@ -99,28 +89,18 @@ def grammar_of(trials: pd.DataFrame, grammar: Grammar | None) -> Grammar:
                 "an earlier session, from the run, or from --grammar, which may be left out."
             )
         grammar = grammar or stored
-    if not grammar and not built_in_file(name):
-        raise InputError(
-            f"{trials['file'].iloc[0]}: grammar {name!r} is not built in and no sidecar "
-            "defines it. Give its TOML file with --grammar."
-        )
-    return grammar or load_grammar(name)
+    return grammar or (load_grammar(name) if built_in_file(name) else None)
 
 
 def make_cohort(
     grammar: Grammar, sessions: pd.DataFrame, n_trials: int | None, need_strings: bool = True
 ) -> Cohort:
     trials = sessions[sessions["phase"] == LEARNING_PHASE].copy()
-    if trials.empty:
-        raise InputError(
-            f"{sessions['file'].iloc[0]}: no trial has the phase {LEARNING_PHASE!r}, from which "
-            f"networks learn; found {', '.join(sessions['phase'].unique())}."
-        )
     unknown = sessions[~sessions["phase"].isin([LEARNING_PHASE, *CONTROL_PHASES])]
     for phase, rows in unknown.groupby("phase"):
         warn(
             f"{rows['file'].iloc[0]}, row {rows['row'].iloc[0]}: phase {phase!r} is not "
-            f"{LEARNING_PHASE!r}, so its trials ({len(rows)} in all) are left out."
+            f"{LEARNING_PHASE!r}, so its trials ({len(rows)} in all) are left out of the curves."
         )
     trials["grammar"] = grammar.name
     trials["string"] = trials["string"].map(grammar._spell)
@@ -137,7 +117,7 @@ def make_cohort(
         )
     for odd, treatment in (
         (counts[counts < n_trials], "count only where they have data, not in choosing networks"),
-        (counts[counts > n_trials], "are cut to that count"),
+        (counts[counts > n_trials], "are cut to that count in the curves"),
     ):
         if len(odd):
             who = ", ".join(f"{participant} ({n})" for participant, n in odd.items())

@@ -1,3 +1,9 @@
-"""Grammar learners. The public way in is `modeling.fit_grammar.fit_grammar`."""
+"""Learners of artificial grammars: the built-in ones, and the means to add your own."""
 
-__all__: list[str] = []
+from modeling.grammar._learner import Learner
+from modeling.grammar._lesson import Material
+from modeling.grammar._loading import load_learner
+from modeling.grammar._torch_learner import TorchLearner
+from modeling.grammar._trained import Trained
+
+__all__ = ["Learner", "Material", "TorchLearner", "Trained", "load_learner"]

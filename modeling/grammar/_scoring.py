@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from experiments.grammars.sampling import Stimulus
 from modeling.grammar._datasets import Dataset
+from modeling.grammar._lesson import Array
 
-Array = NDArray[Any]
+
+def decide(p_grammatical: Array) -> Array:
+    """1 for "grammatical" and 0 for "wrong". A diverged learner's NaN stays."""
+    return np.where(np.isnan(p_grammatical), np.nan, p_grammatical > 0.5)
 
 
 def credit(responses: Array, grammatical: Array) -> Array:

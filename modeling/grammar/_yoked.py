@@ -1,4 +1,4 @@
-"""Networks that get one participant's strings, in that participant's order."""
+"""The search's chosen cells, given one participant's strings in that participant's order."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from experiments.common.seeding import generator
+from experiments.common.seeding import digest, generator
 from experiments.grammars.sampling import Stimulus
 from experiments.sessions.cohort import Cohort
-from modeling.grammar._architectures import ARCHITECTURES, fit_budget
-from modeling.grammar._scoring import credit
-from modeling.grammar._training import stack_members, train
+from modeling.grammar._entrant import Entrant
+from modeling.grammar._learner import settings_of
+from modeling.grammar._lesson import Lesson, material_for
+from modeling.grammar._scoring import credit, decide
+from modeling.grammar._search import NO_CELL, network_setting
+from modeling.grammar.learners import Network
 from modeling.grammar.settings import Course, Settings
 from modeling.runs.jobs import Unit
 
-_CELL = ["architecture", "parameters", "layers", "learning_rate"]
 _SESSION = ["participant", "grammar", "block", "trial", "position", "string", "grammatical"]
 
 
@@ -24,47 +26,62 @@ def yoked_units(
     settings: Settings,
     courses: Sequence[Course],
     cohorts: Sequence[Cohort],
+    entrants: Sequence[Entrant],
     chosen: pd.DataFrame,
     device: str,
 ) -> Iterator[Unit]:
     """A unit for each participant and each of their grammar's `chosen` cells."""
+    named = {entrant.learner.name: entrant for entrant in entrants}
     for cohort in cohorts:
         course = next(course for course in courses if course.grammar == cohort.grammar)
-        cells = chosen.loc[chosen["grammar"] == cohort.grammar.name, _CELL].to_dict("records")
-        # Ids are the user's text, so a number stands for them in file names.
-        for number, (_, session) in enumerate(cohort.trials.groupby("participant")):
-            for cell in cells:
-                name = "_".join(map(str, [cohort.grammar.name, *cell.values(), number]))
-                yield Unit(name, partial(yoke, settings, course, session, cell, device))
+        cells = chosen[chosen["grammar"] == cohort.grammar.name].to_dict("records")
+        for participant, rows in cohort.trials.groupby("participant"):
+            session = rows[[*_SESSION, "response", "simulated"]]
+            # Named by what it holds, so that others may join or leave.
+            who = digest(session.to_csv(index=False, lineterminator="\n"), course.tag)
+            for row in cells:
+                entrant = named[row["architecture"]]
+                cell = _cell(row, isinstance(entrant.learner, Network))
+                name = f"{who}_{digest(entrant.key, *cell.values())}"
+                work = partial(yoke, settings, course, session, entrant, cell, device)
+                yield Unit(
+                    name, work, f"Participant {participant} of grammar {course.grammar.name}"
+                )
+
+
+def _cell(row: dict[Any, Any], is_network: bool) -> dict[str, Any]:
+    if not is_network:
+        return {**NO_CELL, "setting": row["setting"]}
+    sizes = {key: int(row[key]) for key in ("parameters", "layers")}
+    return {**sizes, "learning_rate": row["learning_rate"]}
 
 
 def yoke(
-    settings: Settings, course: Course, session: pd.DataFrame, cell: dict[Any, Any], device: str
+    settings: Settings,
+    course: Course,
+    session: pd.DataFrame,
+    entrant: Entrant,
+    cell: dict[str, Any],
+    device: str,
 ) -> dict[str, pd.DataFrame]:
     """One row a trial: how the cell's networks, one for each seed, answered before learning."""
-    architecture, parameters, layers, rate = (cell[key] for key in _CELL)
-    stack_class = ARCHITECTURES[architecture]
-    shape = fit_budget(course.grammar, architecture, parameters, layers, settings.activation)
-    identity = (
-        course.grammar.name,
-        architecture,
-        parameters,
-        layers,
-        session["participant"].iloc[0],
-    )
-    trials = [
-        Stimulus(*pair) for pair in zip(session["string"], session["grammatical"], strict=True)
+    learner, identity = entrant.learner, [course.grammar.name, entrant.learner.name]
+    if isinstance(learner, Network):
+        learner, setting = learner.on(device), network_setting(settings, *cell.values())
+        identity += [cell["parameters"], cell["layers"]]
+    else:
+        setting = settings_of(learner)[cell["setting"]]
+    rngs = [
+        generator(settings.seed, "yoked weights", *identity, session["participant"].iloc[0], seed)
+        for seed in range(1 if learner.deterministic else settings.n_seeds)
     ]
+    trials = [*map(Stimulus, session["string"], session["grammatical"])]
     checkpoints = [*(count for count in course.checkpoints if count < len(trials)), len(trials)]
-    answers = []
-    for seeds in stack_members(stack_class, shape, settings.n_seeds):
-        rngs = (generator(settings.seed, "yoked weights", *identity, seed) for seed in seeds)
-        initial = [stack_class.initial_weights(shape, rng) for rng in rngs]
-        stack = stack_class(shape, initial, [rate] * len(seeds), device)
-        answers.append(train(stack, trials, checkpoints, probes=[]).online)
-    responses = np.concatenate(answers)
+    lesson = Lesson(material_for(course.grammar), trials, checkpoints)
+    responses = decide(learner._follow(lesson, [setting], rngs).online[:, 0])
     table = session[_SESSION].assign(
         participant_response=session["response"],
+        architecture=learner.name,
         **cell,
         p_grammatical=np.nan_to_num(responses, nan=0.5).mean(0),
         accuracy=credit(responses, session["grammatical"].to_numpy()).mean(0),

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 
 from experiments.common.errors import InputError, check_range
 from experiments.grammars import Grammar
-from modeling.grammar._architectures import ARCHITECTURES
-from modeling.grammar._recurrent import ACTIVATIONS
-from modeling.grammar._training import BATCH_SIZE
+from modeling.grammar.learners import Network, built_in_learners
 
 MAX_TRIALS = 100_000
 
@@ -26,9 +24,12 @@ class Settings:
     disjoint: bool
 
     def __post_init__(self) -> None:
+        activations = dict.fromkeys(
+            a for network in networks().values() for a in network.activations
+        )
         for option, values, known in (
-            ("--architecture", self.architectures, ARCHITECTURES),
-            ("--activation", [self.activation], ACTIVATIONS),
+            ("--architecture", self.architectures, networks()),
+            ("--activation", [self.activation], activations),
         ):
             if unknown := [value for value in values if value not in known]:
                 raise InputError(f"{option} must be {' or '.join(known)}; got {unknown[0]!r}.")
@@ -40,12 +41,21 @@ class Settings:
             check_range("--layers (which counts the output layer)", layers, 2, 100)
         check_range("--learning-rates (a count)", self.n_learning_rates, 1, 1_000)
         check_range("--seeds (a count)", self.n_seeds, 1, 10_000)
-        check_range("--curve-step", self.curve_step, BATCH_SIZE, MAX_TRIALS)
+        check_range("--curve-step", self.curve_step, Network.batch_size, MAX_TRIALS)
 
 
 @dataclass(frozen=True)
 class Course:
-    """One grammar, and the trial counts after which its networks are tested."""
+    """One grammar, and the trial counts after which its networks are tested.
+
+    `tag` ends the names of its units, if the run began with other counts.
+    """
 
     grammar: Grammar
     checkpoints: tuple[int, ...]
+    tag: str = ""
+
+
+def networks() -> dict[str, Network]:
+    """The learners whose depth, rate and size are searched."""
+    return {name: each for name, each in built_in_learners().items() if isinstance(each, Network)}

@@ -1,10 +1,11 @@
 """A run folder: written unit by unit, resumable, and never shared between settings."""
 
+import csv
 import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,6 +44,8 @@ class Sharing(NamedTuple):
 
 
 _SINGLY = Sharing()
+# From the settings of the folder's earlier run, if any, to those that may differ from them.
+Revise = Callable[[Any], Mapping[str, Any]]
 
 
 @dataclass
@@ -52,6 +55,7 @@ class RunFolder:
     path: Path
     compute: Compute
     progress: bool
+    settings: Mapping[str, Any] = field(default_factory=dict)
     complete: bool = True
 
     def has(self, unit: str, tables: Sequence[str]) -> bool:
@@ -69,14 +73,34 @@ class RunFolder:
         for table in tables:
             part_path(self.path, unit, table).unlink(missing_ok=True)
 
+    def keep_only(self, tables: Sequence[str], is_wanted: Callable[[str], bool]) -> None:
+        """Delete the other units of these tables."""
+        for table in tables:
+            for part in [*(self.path / "units" / table).glob("*.csv")]:
+                if not is_wanted(part.stem):
+                    part.unlink()
+
     def fill(
         self,
         label: str,
         tables: Sequence[str],
         units: Callable[[], Iterable[Unit]],
         sharing: Sharing = _SINGLY,
-    ) -> None:
-        """Compute the units that are missing, then join all of them into one CSV a table.
+    ) -> list[str]:
+        """`compute_units`, then join all of them into one CSV a table. No unit leaves no file."""
+        names = self.compute_units(label, tables, units, sharing)
+        for table in tables:
+            _join([part_path(self.path, name, table) for name in names], self.path / f"{table}.csv")
+        return names
+
+    def compute_units(
+        self,
+        label: str,
+        tables: Sequence[str],
+        units: Callable[[], Iterable[Unit]],
+        sharing: Sharing = _SINGLY,
+    ) -> list[str]:
+        """Compute the units that are missing, and return the names of all.
 
         `units` is called afresh for each pass, so that no list of them need be held.
         """
@@ -104,13 +128,7 @@ class RunFolder:
                     show_progress(steps, label, len(names) - len(wanted), len(names))
                 else:
                     list(steps)
-        for table in tables:
-            with replacing(self.path / f"{table}.csv") as scratch, scratch.open("wb") as whole:
-                for index, name in enumerate(names):
-                    with part_path(self.path, name, table).open("rb") as part:
-                        header = part.readline()
-                        whole.write(b"" if index else header)
-                        shutil.copyfileobj(part, whole)
+        return names
 
     def count_jobs(self, units: Iterable[Unit], sharing: Sharing) -> int:
         jobs, slurm = [*self._jobs((), units, sharing)], self.compute.slurm
@@ -128,10 +146,39 @@ class RunFolder:
         )
 
 
-def look_at_run(path: Path, settings: Mapping[str, Any], compute: Compute) -> RunFolder:
+def _join(parts: Sequence[Path], whole: Path) -> None:
+    """Parts are copied as they are, unless some lack a column that others have."""
+    if not parts:
+        whole.unlink(missing_ok=True)
+        return
+    headers = dict.fromkeys(_first_line(part) for part in parts)
+    widest_first = sorted(csv.reader(map(bytes.decode, headers)), key=len, reverse=True)
+    columns = [*dict.fromkeys(name for header in widest_first for name in header)]
+    with replacing(whole) as scratch, scratch.open("wb") as file:
+        for index, part in enumerate(parts):
+            if len(headers) > 1:
+                cells = pd.read_csv(part, dtype=str, keep_default_na=False).reindex(columns=columns)
+                cells.to_csv(file, header=not index, index=False, lineterminator="\n")
+                continue
+            with part.open("rb") as source:
+                header = source.readline()
+                file.write(b"" if index else header)
+                shutil.copyfileobj(source, file)
+
+
+def _first_line(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.readline()
+
+
+def look_at_run(
+    path: Path, settings: Mapping[str, Any], compute: Compute, revise: Revise | None = None
+) -> RunFolder:
     """For a dry run, which refuses what `open_run` would, and writes nothing."""
-    _earlier_record(path, json.loads(json.dumps(settings)))
-    return RunFolder(path, compute, False)
+    settings = json.loads(json.dumps(settings))
+    earlier = _earlier_record(path, settings)
+    changing = revise(earlier and earlier["settings"]) if revise else {}
+    return RunFolder(path, compute, False, {**settings, **changing})
 
 
 @contextmanager
@@ -142,6 +189,7 @@ def open_run(
     inputs: Mapping[str, str],
     compute: Compute,
     progress: bool,
+    revise: Revise | None = None,
 ) -> Iterator[RunFolder]:
     """Start a run or resume it, and mark it complete if the block ends well.
 
@@ -149,9 +197,10 @@ def open_run(
     ----------
     settings : everything that decides the results; a folder with others is refused.
     inputs : SHA-256 of each file that was read, for the record.
+    revise : for a study that can be brought up to date. It may refuse too.
     """
     settings = json.loads(json.dumps(settings))
-    _earlier_record(path, settings)  # Refuse before leaving so much as a lock file.
+    look_at_run(path, settings, compute, revise)  # Refuse before leaving so much as a lock file.
     check_cluster(path, compute)
     path.mkdir(parents=True, exist_ok=True)
     try:
@@ -167,6 +216,7 @@ def open_run(
         elif not compute.slurm:
             raise InputError(f"{path} has Slurm jobs: {jobs}. Add --slurm, or cancel them first.")
         here = {"device": compute.device, "versions": versions("torch", "numpy", "pandas")}
+        run = replace(look_at_run(path, settings, compute, revise), progress=progress)
         record = _earlier_record(path, settings) or {
             "status": "incomplete",
             "settings": settings,
@@ -174,12 +224,14 @@ def open_run(
             **here,
             "resumed_with": [],
         }
+        if revise and record["settings"] != run.settings:
+            record |= {"status": "incomplete", "settings": run.settings, "inputs": dict(inputs)}
         if record["status"] != "complete":
             first = {key: record[key] for key in here}
             if here not in [first, *record["resumed_with"]]:
                 record["resumed_with"].append(here)
             write_record(path / "run.json", record, RUN_FORMAT_VERSION)
-        yield (run := RunFolder(path, compute, progress))
+        yield run
         status = "complete" if run.complete else "incomplete"
         write_record(path / "run.json", {**record, "status": status}, RUN_FORMAT_VERSION)
 

@@ -17,10 +17,14 @@ STOPPED = "_stopped-"
 
 
 class Unit(NamedTuple):
-    """The most work that a kill can lose. `compute` is picklable and returns tables by name."""
+    """The most work that a kill can lose. `compute` is picklable and returns tables by name.
+
+    An error begins with `about`, or else with the name.
+    """
 
     name: str
     compute: Callable[[], Mapping[str, pd.DataFrame]]
+    about: str = ""
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Job:
                         for name, table in unit.compute().items():
                             write_table(table, part_path(self.run, unit.name, name))
                     except InputError as error:  # It must not hold up the rest of a stack.
-                        faults.append(InputError(f"{unit.name}: {error}"))
+                        faults.append(InputError(f"{unit.about or unit.name}: {error}"))
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise

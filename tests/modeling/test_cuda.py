@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from modeling.grammar._architectures import ARCHITECTURES
+from modeling.grammar._stack import Shape
 
 from modeling.describe_tasks import describe_tasks
 from modeling.fit_grammar import fit_grammar
 from modeling.fit_instructed import fit_instructed
-from modeling.grammar._architectures import ARCHITECTURES
-from modeling.grammar._stack import Shape
 from modeling.instruct import instruct
 from modeling.sensorimotor._stack import Stack
 from modeling.sensorimotor._stacked_training import draw_steps, train_stacked

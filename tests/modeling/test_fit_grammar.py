@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from modeling.grammar._feedforward import FeedforwardStack
 
 from analysis.curves.means import last_block_accuracy
 from experiments import InputError, InputWarning
@@ -13,7 +14,6 @@ from experiments.grammars import load_grammar
 from experiments.sessions import simulate_sessions
 from experiments.sessions.cohort import read_cohorts
 from modeling.fit_grammar import fit_grammar
-from modeling.grammar._feedforward import FeedforwardStack
 from modeling.grammar._yoked import yoke
 from modeling.grammar.settings import Course, Settings
 

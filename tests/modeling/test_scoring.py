@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from modeling.grammar._bigram import bigram_responses
 
 from experiments.grammars import load_grammar
 from experiments.grammars.sampling import Stimulus
-from modeling.grammar._bigram import bigram_responses
 from modeling.grammar._datasets import Dataset, draw_dataset
 from modeling.grammar._scoring import score_curves, score_lengths
 from modeling.grammar.settings import Course, Settings

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from modeling.grammar._architectures import ARCHITECTURES, fit_budget, learning_rates
+from modeling.grammar._stack import Shape
+from modeling.grammar._training import batches, respond, stack_members, train
 from torch import nn
 
 from experiments.grammars import load_grammar
 from experiments.grammars.sampling import draw_stimuli
-from modeling.grammar._architectures import ARCHITECTURES, fit_budget, learning_rates
-from modeling.grammar._stack import Shape
-from modeling.grammar._training import batches, respond, stack_members, train
 
 GRAMMAR = load_grammar("B")
 TRIALS = draw_stimuli(GRAMMAR, 100, np.random.default_rng(0))

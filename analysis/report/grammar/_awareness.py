@@ -7,6 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from analysis.bayes import bayes_ttest
+from analysis.choices.stored import Choices
+from analysis.choices.verdict import judge, verdict_table
 from analysis.curves.awareness import (
     CODE,
     MEASURES,
@@ -23,9 +25,11 @@ from analysis.curves.run import Run
 from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, attempt, for_each
 from analysis.report._phrases import as_row, if_possible
 from analysis.report.grammar._closeness import verdict_items, verdicts
+from analysis.report.grammar._coding_form import extend_form
 from analysis.report.grammar._paper import pairs_of_agents
 from analysis.report.grammar._participants import participants_table
 from analysis.report.grammar._plots import plot_dots
+from analysis.report.grammar.verdict import headline
 from experiments.common.errors import InputError
 from experiments.sessions.format import QUESTIONNAIRE_COLUMNS
 from experiments.sessions.reader import NoAnswersError, questionnaires_beside
@@ -38,6 +42,7 @@ def awareness_section(
     groups: Mapping[str, Group],
     codes: "pd.Series[bool] | None",
     run: Run | None,
+    choices: Choices | None,
     seed: int,
 ) -> Iterator[Item]:
     people = participants_table(groups)
@@ -58,9 +63,13 @@ def awareness_section(
             "with --reports.",
         )
     else:
-        yield from attempt(_SUBSET, _subset(groups, people.assign(**{CODE: codes}), run, seed))
+        yield from attempt(
+            _SUBSET, _subset(groups, people.assign(**{CODE: codes}), run, choices, seed)
+        )
     form = coding_form(answers, people).assign(**{CODE: codes})
-    yield Table("free_reports", "The free reports, for coding.", form, folded=True, form=True)
+    yield Table(
+        "free_reports", "The free reports, for coding.", form, folded=True, form=extend_form
+    )
 
 
 def _questionnaire(answers: pd.DataFrame, people: pd.DataFrame) -> Iterator[Item]:
@@ -114,7 +123,11 @@ def _questionnaire(answers: pd.DataFrame, people: pd.DataFrame) -> Iterator[Item
 
 
 def _subset(
-    groups: Mapping[str, Group], people: pd.DataFrame, run: Run | None, seed: int
+    groups: Mapping[str, Group],
+    people: pd.DataFrame,
+    run: Run | None,
+    choices: Choices | None,
+    seed: int,
 ) -> Iterator[Item]:
     if len(uncoded := people["participant"][people[CODE].isna()]):
         yield f"Not coded, and so in neither group: {names(uncoded)}."
@@ -138,6 +151,14 @@ def _subset(
     title = "The implicit subset against the networks"
     if not run or not subsets:
         yield LeftOut(title, "Nobody is coded 0." if run else "No run was given.")
+        return
+    if choices:
+        evidence = choices.evidence.merge(people[people[CODE].eq(False).fillna(False)][WHO])
+        if found_in_answers := judge(evidence, choices.learners):
+            yield f"The implicit subset, answer by answer. {headline(found_in_answers)}"
+            caption = "The learners' standing in the implicit subset."
+            yield Table("implicit_verdict", caption, verdict_table(found_in_answers), folded=True)
+    if not run.grammars:
         return
     comparison = compare(run, subsets)
     yield from (LeftOut(f"{title} ({name})", why) for name, why in comparison.unmatched.items())

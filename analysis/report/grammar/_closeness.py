@@ -1,6 +1,6 @@
-"""The section that answers the question: which architecture is closer to the participants?"""
+"""The section on whose learning curve is closest to the participants'."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,64 +9,83 @@ import pandas as pd
 from analysis.bayes import bayes_ttest
 from analysis.bayes.wording import evidence, signed
 from analysis.curves.closeness import (
-    ARCHITECTURES,
+    CERTAINTY,
     MIN_PARTICIPANTS,
     MIN_SEEDS,
     Array,
-    closer,
+    closest,
     cross_validate,
     noise_ceiling,
-    p_rnn_closer,
+    p_closest,
     posterior,
 )
 from analysis.curves.comparison import Comparison
 from analysis.curves.consistency import error_consistency
-from analysis.curves.figures import NAMES
+from analysis.curves.networks import at_budget
+from analysis.curves.paper import FF, PAIR, RNN, in_order, in_words
 from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, for_each
-from analysis.report._phrases import as_row, counted, if_possible, listed, points
-from analysis.report.grammar._plots import plot_dots, plot_posterior
+from analysis.report._phrases import as_row, counted, if_possible, listed, percent, points
+from analysis.report.grammar._plots import plot_distance_intervals, plot_dots, plot_posterior
 from experiments.common.errors import InputError
 from experiments.common.seeding import generator
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`distances` (2,) are cross-validated; `draws` are of the first minus the second."""
+    """`distances` (n_learners,) are cross-validated; `draws` (n_draws, n_learners) are of them."""
 
     grammar: str
     n_people: int
+    learners: Sequence[str]
     distances: Array
     draws: Array
 
     @property
     def closer(self) -> str:
-        return closer(p_rnn_closer(self.draws))
+        return closest(self.learners, p_closest(self.draws))
+
+    @property
+    def differences(self) -> Array:
+        """The first learner's distance minus the second's. They are the paper's two, if there."""
+        return np.asarray(self.draws[:, 0] - self.draws[:, 1])
 
     def row(self) -> dict[str, object]:
-        low, high = np.quantile(self.draws, [0.025, 0.975])
+        low, high = np.quantile(self.differences, [0.025, 0.975])
+        names = self.learners
+        overall = {f"p_closest_{n}": p for n, p in zip(names, p_closest(self.draws), strict=True)}
         return {
             "grammar": self.grammar,
             "participants": self.n_people,
-            "distance_ff": self.distances[0],
-            "distance_rnn": self.distances[1],
+            **{f"distance_{n}": d for n, d in zip(names, self.distances, strict=True)},
             "difference": self.distances[0] - self.distances[1],
             "low": low,
             "high": high,
-            "p_rnn_closer": p_rnn_closer(self.draws),
+            f"p_{names[1]}_closer": p_closest(self.draws[:, :2])[1],
             "closer": self.closer or "undecided",
+            **(overall if len(names) > 2 else {}),
         }
 
     @property
     def finding(self) -> str:
-        (ff, rnn), p = self.distances, p_rnn_closer(self.draws)
-        low, high = np.quantile(self.draws, [0.025, 0.975])
-        verdict = f"{NAMES[self.closer]} is closer" if self.closer else "undecided"
-        chance = "over 99%" if p > 0.99 else "under 1%" if p < 0.01 else f"{p:.0%}"
-        return (
+        names, p = [*map(in_words, self.learners)], p_closest(self.draws)
+        verdict = f"{in_words(self.closer)} is closer" if self.closer else "undecided"
+        text = (
             f"Grammar {self.grammar}, {counted(self.n_people, 'participant')}: {verdict}. The "
-            f"feedforward curve lies {points(ff)} percentage points from theirs and the recurrent "
-            f"one {points(rnn)}, a difference of {points(ff - rnn)} (95% interval {points(low)} "
-            f"to {points(high)}). The probability that recurrent is closer is {chance}."
+            f"{names[0]} curve lies {points(self.distances[0])} percentage points from theirs"
+        )
+        others = [f"the {n} one {points(d)}" for n, d in zip(names, self.distances, strict=True)][
+            1:
+        ]
+        if len(names) > 2:
+            return (
+                f"{text}, {listed(others)}. The probability that {names[p.argmax()]} is the "
+                f"closest is {percent(p.max())}."
+            )
+        low, high = np.quantile(self.differences, [0.025, 0.975])
+        return (
+            f"{text} and {others[0]}, a difference of {points(-np.diff(self.distances)[0])} "
+            f"(95% interval {points(low)} to {points(high)}). The probability that {names[1]} is "
+            f"closer is {percent(p[1])}."
         )
 
 
@@ -79,43 +98,56 @@ def verdicts(
             raise InputError(f"It takes {MIN_SEEDS} seeds, and the run has {search.n_seeds}.")
         rng = generator(seed, "closeness", grammar)
         distances = cross_validate(search, people, rng)
-        return Verdict(grammar, len(people), distances, posterior(search, people, rng))
+        draws = posterior(search, people, rng)
+        return Verdict(grammar, len(people), search.learners, distances, draws)
 
     return for_each(title, {name: name for name in comparison.cohorts}, judge)
 
 
 def headline(found: Mapping[str, Verdict]) -> str:
-    clauses = []
-    for side in ("rnn", "ff", ""):
-        if names := [name for name, verdict in found.items() if verdict.closer == side]:
-            where = f"on grammar{'s' * (len(names) > 1)} {listed(names)}"
-            claim = (
-                f"{NAMES[side]} networks are closer to the participants"
-                if side
-                else "the data cannot tell which network is closer"
-            )
-            clauses.append(f"{where[0].upper()}{where[1:]}, {claim}.")
-    return " ".join(clauses)
+    learners = next(iter(found.values())).learners
+    claims = {
+        name: f"{in_words(name)} networks are closer to the participants"
+        if name in PAIR
+        else f"{name}'s curve is closer to the participants'"
+        for name in reversed(learners)
+    }
+    claims[""] = (
+        f"the data cannot tell which {'network' if {*learners} == {*PAIR} else 'curve'} is closer"
+    )
+    return " ".join(
+        f"On grammar{'s' * (len(names) > 1)} {listed(names)}, {claim}."
+        for side, claim in claims.items()
+        if (names := [name for name, verdict in found.items() if verdict.closer == side])
+    )
 
 
 def verdict_items(name: str, found: Mapping[str, Verdict]) -> Iterator[Item]:
     if found:
+        first, second, *_ = map(in_words, next(iter(found.values())).learners)
         caption = (
             "Cross-validated distances (the mean gap in accuracy), and the posterior of "
-            "feedforward minus recurrent. Participants who lack part of the curve are left out."
+            f"{first} minus {second}. Participants who lack part of the curve are left out."
         )
         yield Table(name, caption, pd.DataFrame(verdict.row() for verdict in found.values()))
 
 
 def posterior_items(found: Mapping[str, Verdict]) -> Iterator[Item]:
-    if found:
-        yield (
-            "Each architecture's cell, its depth and learning rate, is chosen on half of the "
-            "participants and on validation strings, then scored on the other half and on test "
-            "strings. A network is called closer when the 95% interval excludes zero."
-        )
-        yield from verdict_items("closeness", found)
-        figure = plot_posterior({name: verdict.draws for name, verdict in found.items()})
+    if not found:
+        return
+    yield (
+        "Each learner's cell, such as a network's depth and learning rate, is chosen on half of "
+        "the participants and on validation strings, then scored on the other half and on test "
+        f"strings. A learner is called closer when it is the closest in {CERTAINTY:.1%} of the "
+        "posterior. For two learners, the 95% interval of their difference then excludes zero."
+    )
+    yield Bullets([verdict.finding for verdict in found.values()])
+    yield from verdict_items("closeness", found)
+    if len(learners := next(iter(found.values())).learners) > 2:
+        figure = plot_distance_intervals({g: v.draws for g, v in found.items()}, learners)
+        yield Plot("closeness", "Each distance's posterior median and 95% interval.", figure)
+    else:
+        figure = plot_posterior({g: v.differences for g, v in found.items()}, learners)
         yield Plot("closeness", "The posterior difference between the two distances.", figure)
 
 
@@ -130,7 +162,7 @@ def ceiling_tests(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     rows = []
     for grammar, table in tables.items():
         ceiling = {"ceiling": table["others"].mean(), "ceiling_with_self": table["everyone"].mean()}
-        for name in ARCHITECTURES:
+        for name in table.columns.drop(["everyone", "others"]):
             test = if_possible(bayes_ttest, table[name] - table["others"], alternative="greater")
             row = {"grammar": grammar, "architecture": name, "distance": table[name].mean()}
             rows.append(row | ceiling | as_row(test))
@@ -143,7 +175,7 @@ def ceiling_findings(tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
     weakest = tests.fillna({"log_bf": 0}).groupby("grammar")["log_bf"].min()
     if poor := list(weakest.index[weakest > np.log(3)]):
         yield (
-            f"On {listed(poor)}, neither network is a good model: each predicts a participant "
+            f"On {listed(poor)}, no learner's curve is a good model: each predicts a participant's "
             "worse than the other participants do (BF over 3)."
         )
 
@@ -160,31 +192,36 @@ def ceiling_items(tables: Mapping[str, pd.DataFrame]) -> Iterator[Item]:
             "the others; means with 95% intervals."
         )
         shown = {name: table.drop(columns="everyone") for name, table in tables.items()}
-        yield Plot("noise_ceiling", caption, plot_dots(shown, "Mean gap in accuracy", 0))
+        learners = [*next(iter(shown.values())).columns.drop("others")]
+        yield Plot(
+            "noise_ceiling", caption, plot_dots(shown, "Mean gap in accuracy", 0, learners=learners)
+        )
         caption = (
-            "The networks' excess over that ceiling. The Bayes factor is for an excess above zero."
+            "The learners' excess over that ceiling. The Bayes factor is for an excess above zero."
         )
         yield Table("noise_ceiling", caption, ceiling_tests(tables))
 
 
 def consistency_items(comparison: Comparison) -> Iterator[Item]:
-    yoked = comparison.yoked[comparison.yoked["parameters"] == comparison.run.budget]
+    yoked = at_budget(comparison.yoked, comparison.run.budget)
     if yoked.empty:
         raise InputError(
             "The run has no networks that got these participants' strings. "
             "fit_grammar.py --sessions trains them."
         )
-    each = error_consistency(yoked)
+    each, learners = error_consistency(yoked), in_order(yoked["architecture"])
     tables = {
-        name: rows.pivot(index="participant", columns="architecture", values="kappa").dropna()
+        name: rows.pivot(index="participant", columns="architecture", values="kappa")
+        .filter(learners)
+        .dropna()
         for name in comparison.cohorts
         for rows in [each[each["grammar"] == name]]
     }
     lines, rows = [], []
     for name, table in tables.items():
         samples = {str(a): table[a] for a in table}
-        if len(samples) == 2:
-            samples["rnn − ff"] = table["rnn"] - table["ff"]
+        if {*PAIR} <= {*samples}:
+            samples[f"{RNN} − {FF}"] = table[RNN] - table[FF]
         tests = {a: t for a, values in samples.items() if (t := if_possible(bayes_ttest, values))}
         rows += [
             {"grammar": name, "networks": a, "participants": len(table), **as_row(t)}
@@ -195,10 +232,10 @@ def consistency_items(comparison: Comparison) -> Iterator[Item]:
                 f"Grammar {name}: {counted(n_lacking, 'participant')} left out, for want of "
                 "yoked networks or of errors to compare."
             )
-        if test := tests.get("rnn − ff"):
+        if test := tests.get(f"{RNN} − {FF}"):
             lines.append(
-                f"Grammar {name}: κ is {signed(table['ff'].mean(), 3)} with feedforward and "
-                f"{signed(table['rnn'].mean(), 3)} with recurrent networks; "
+                f"Grammar {name}: κ is {signed(table[FF].mean(), 3)} with feedforward and "
+                f"{signed(table[RNN].mean(), 3)} with recurrent networks; "
                 f"{evidence(test.log_bf, 'a difference')}."
             )
     yield (
@@ -209,7 +246,7 @@ def consistency_items(comparison: Comparison) -> Iterator[Item]:
     yield Bullets(lines)
     if shown := {name: table for name, table in tables.items() if len(table)}:
         caption = "Error consistency of each participant, and means with 95% intervals."
-        yield Plot("error_consistency", caption, plot_dots(shown, "κ", 0))
+        yield Plot("error_consistency", caption, plot_dots(shown, "κ", 0, learners=learners))
     if rows:
         table = pd.DataFrame(rows).rename(columns={"difference": "kappa"})
         yield Table("error_consistency", "Mean κ, tested against zero.", table)

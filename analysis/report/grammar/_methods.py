@@ -1,12 +1,12 @@
 """The methods section: the settings that were used, and the sources of what was computed."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from analysis.curves.closeness import N_CV_SPLITS, N_DRAWS
 from analysis.curves.comparison import Comparison
-from analysis.curves.figures import NAMES
 from analysis.curves.means import WINDOW
+from analysis.curves.paper import FF, RNN, in_words
 from analysis.curves.people import Group
 from analysis.curves.recovery import N_STUDIES
 from analysis.report._page import Bullets, Heading, Item
@@ -23,6 +23,8 @@ _REFERENCES = {
     "Ly et al., 2016": "Ly, A., Verhagen, J., & Wagenmakers, E.-J. (2016). Harold Jeffreys's "
     "default Bayes factor hypothesis tests: Explanation, extension, and application in "
     "psychology. Journal of Mathematical Psychology, 72, 19–32.",
+    "Rigoux et al., 2014": "Rigoux, L., Stephan, K. E., Friston, K. J., & Daunizeau, J. (2014). "
+    "Bayesian model selection for group studies – revisited. NeuroImage, 84, 971–985.",
     "Rouder et al., 2009": "Rouder, J. N., Speckman, P. L., Sun, D., Morey, R. D., & Iverson, G. "
     "(2009). Bayesian t tests for accepting and rejecting the null hypothesis. Psychonomic "
     "Bulletin & Review, 16, 225–237.",
@@ -30,6 +32,8 @@ _REFERENCES = {
     "(2012). Default Bayes factors for ANOVA designs. Journal of Mathematical Psychology, 56, "
     "356–374.",
     "Rubin, 1981": "Rubin, D. B. (1981). The Bayesian bootstrap. Annals of Statistics, 9, 130–134.",
+    "Stephan et al., 2009": "Stephan, K. E., Penny, W. D., Daunizeau, J., Moran, R. J., & "
+    "Friston, K. J. (2009). Bayesian model selection for group studies. NeuroImage, 46, 1004–1017.",
     "Vallat, 2018": "Vallat, R. (2018). Pingouin: Statistics in Python. Journal of Open Source "
     "Software, 3(31), 1026.",
     "Westfall et al., 1997": "Westfall, P. H., Johnson, W. O., & Utts, J. M. (1997). A Bayesian "
@@ -42,16 +46,17 @@ _ANALYSES = {
     "curve_distances": f"Participants' curves are accuracy in {WINDOW}-trial windows centred on "
     "the networks' test points, the last ending with the last trial. The distance between two "
     "curves is the area between them, divided by their span.",
-    "closeness": "For the main comparison, each architecture's depth and rate were chosen by least "
+    "closeness": "For the comparison of curves, each learner's cell was chosen by least "
     "squares between its validation curve and the mean curve of a random half of the "
     "participants; its test curve was then measured against the other half, and the reverse, "
     f"over {N_CV_SPLITS} splits. The posterior repeats this in {N_DRAWS:,} Bayesian bootstrap "
     "draws (Rubin, 1981) over participants and seeds, widened to the spread of Student's t. Each "
     "grammar was judged on its own.",
     "noise_ceiling": "The noise ceiling is each participant's distance from the others' mean.",
-    "recovery": f"In model recovery, {N_STUDIES} studies of each size drew their participants from "
-    "a random half of one cell's seeds, with binomial noise, and their networks from the other "
-    "half. That cell was the architecture's nearest to the participants or, without any, its "
+    "recovery": f"In model recovery from curves, {N_STUDIES} studies of each size drew their "
+    "participants from a random half of one cell's seeds, with binomial noise, and their "
+    "candidates from the other half. "
+    "That cell was the learner's nearest to the participants or, without any, its "
     "best on validation.",
     "error_consistency": "Error consistency (Geirhos et al., 2020) is Cohen's κ between a "
     "participant and networks given the same strings in the same order, with chance agreement "
@@ -67,10 +72,15 @@ _ANALYSES = {
 
 
 def methods_section(
-    groups: Mapping[str, Group], comparison: Comparison | None, tables: Collection[str], seed: int
+    groups: Mapping[str, Group],
+    learners: Sequence[str],
+    comparison: Comparison | None,
+    tables: Collection[str],
+    seed: int,
 ) -> Iterator[Item]:
-    design = [_participants(groups)] if groups else []
-    design += [_networks(comparison), *comparison.cuts] if comparison else []
+    """`learners` are the paragraphs on the evidence from answers."""
+    design = [_participants(groups), *learners] if groups else []
+    design += [" ".join([_networks(comparison), *comparison.cuts])] if comparison else []
     sentences = [
         text for name, text in _ANALYSES.items() if any(re.fullmatch(name, t) for t in tables)
     ]
@@ -80,7 +90,7 @@ def methods_section(
         f"{used['pingouin']} (Vallat, 2018) and SciPy {used['scipy']}."
     )
     text = " ".join([*design, *sentences])
-    yield from (" ".join(design), " ".join(sentences))
+    yield from (*design, " ".join(sentences))
     yield (
         "A Bayes factor (BF) above 1 favours the effect and one below 1 its absence; between 1/3 "
         "and 3 it says little. The CSV files hold its natural logarithm."
@@ -102,23 +112,32 @@ def _participants(groups: Mapping[str, Group]) -> str:
 def _networks(comparison: Comparison) -> str:
     run = comparison.run
     settings = run.settings
+    optimisers = {
+        FF: "relu units, SGD with Nesterov momentum",
+        RNN: f"{settings['activation']} units, RMSprop",
+    }
     kinds = [
-        f"{NAMES.get(name, name)} ({counted(len(rates), 'learning rate')}, "
+        f"{in_words(name)} ({counted(len(rates), 'learning rate')}, "
         + " to ".join(dict.fromkeys([f"{rates[0]:g}", f"{rates[-1]:g}"]))
-        + (
-            f"; {settings['activation']} units, RMSprop)"
-            if name == "rnn"
-            else "; relu units, SGD with Nesterov momentum)"
-        )
+        + f"; {optimisers[name]})"
         for name, rates in settings["learning_rates"].items()
+        if name in run.searched
     ]
     counts = sorted({points[-1] for points in settings["checkpoints"].values()})
     budgets = listed([f"{n:,}" for n in settings["parameters"]])
+    who = (
+        [
+            f"{listed(kinds)} networks of {listed(settings['layers'])} layers and {budgets} "
+            "parameters, in batches of 15,"
+        ]
+        if kinds
+        else []
+    )
+    who += [f"{name} at each of its settings" for name in run.searched if name not in optimisers]
     text = (
-        f"Following the original study (Alamia et al., 2019), "
-        f"{listed(kinds)} networks of {listed(settings['layers'])} "
-        f"layers and {budgets} parameters made one pass over {listed(counts)} strings in batches "
-        f"of 15, with {counted(settings['n_seeds'], 'seed')} each (run seed {settings['seed']}, "
+        f"Following the original study (Alamia et al., 2019), {listed(who)} "
+        f"made one pass over {listed(counts)} strings, "
+        f"with {counted(settings['n_seeds'], 'seed')} each (run seed {settings['seed']}, "
         f"PyTorch {run.versions.get('torch', 'unknown')}). Every {settings['curve_step']} strings "
         "they answered 100 validation and 200 test strings, which "
         f"{'did not' if settings['disjoint'] else 'could also'} occur in training."

@@ -11,8 +11,9 @@ from analysis.bayes import BayesTTest, bayes_ttest
 from analysis.bayes.wording import evidence, signed
 from analysis.curves.comparison import Comparison
 from analysis.curves.complexity import METRICS, complexity_correlations, complexity_table
-from analysis.curves.figures import NAMES, plot_curves, plot_lengths, plot_maps, plot_novelty
-from analysis.curves.networks import CELL, choose_cells
+from analysis.curves.figures import plot_curves, plot_lengths, plot_maps, plot_novelty
+from analysis.curves.networks import CELL, at_budget, choose_cells
+from analysis.curves.paper import FF, PAIR, RNN, in_words
 from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, attempt, for_each
 from analysis.report._phrases import as_row, counted, if_possible, in_points, listed
 from analysis.report.grammar._closeness import verdicts
@@ -33,7 +34,7 @@ class Networks:
 
     @cached_property
     def leading(self) -> pd.DataFrame:
-        return self.best[self.best["parameters"] == self.comparison.run.budget]
+        return at_budget(self.best, self.comparison.run.budget)
 
     @cached_property
     def advantages(self) -> tuple[dict[str, BayesTTest], list[LeftOut]]:
@@ -41,11 +42,11 @@ class Networks:
 
         def test(rows: pd.DataFrame) -> BayesTTest:
             scores = rows.pivot(index="seed", columns="architecture", values="accuracy")
-            if min(scores.shape) < 2:
+            if len(scores) < 2 or {*PAIR} - {*scores.columns}:
                 raise InputError("It takes both architectures and two seeds.")
-            return bayes_ttest(scores["rnn"], scores["ff"], paired=True)
+            return bayes_ttest(scores[RNN], scores[FF], paired=True)
 
-        final = self.comparison.run.curves.merge(self.leading[[*CELL, "trials"]])
+        final = self.comparison.run.curves.merge(self.leading.filter([*CELL, "trials"]))
         return for_each(
             "Recurrent against feedforward",
             {str(g): rows for g, rows in final.groupby("grammar")},
@@ -55,7 +56,9 @@ class Networks:
     def headline(self) -> str:
         tests = self.advantages[0]
         if not tests:
-            return "The run is too small to compare the architectures."
+            if {*PAIR} <= {*self.comparison.run.searched}:
+                return "The run is too small to compare the architectures."
+            return f"The search has the learning curves of {listed(self.comparison.run.searched)}."
         signs = {g: sign(t.difference) * (t.log_bf > log(3)) for g, t in tests.items()}
         sides = {
             claim: [grammar for grammar in signs if signs[grammar] == side]
@@ -79,7 +82,7 @@ class Networks:
             return
         for grammar, cells in self.leading.groupby("grammar"):
             scores = (
-                f"{NAMES[a]} {x:.1%}" for a, x in cells[["architecture", "accuracy"]].to_numpy()
+                f"{in_words(a)} {x:.1%}" for a, x in cells[["architecture", "accuracy"]].to_numpy()
             )
             text = (
                 f"Grammar {grammar}, after {cells['trials'].iloc[0]} strings: {', '.join(scores)}."
@@ -89,14 +92,19 @@ class Networks:
 
     def section(self) -> Iterator[Item]:
         cells = self.comparison.results.cells
+        noun = "run" if "setting" in cells else "network"
         yield (
-            f"The search has {counted(cells['n_seeds'].sum(), 'network')}, of which "
+            f"The search has {counted(cells['n_seeds'].sum(), noun)}, of which "
             f"{cells['n_diverged'].sum():,} diverged and count as chance."
         )
         yield from attempt("The best cells", self._best())
         yield from attempt("Figures of the search", self._figures())
         yield from attempt("Parameter budgets", self._budgets())
         yield from attempt("Grammar complexity", self._complexity())
+
+    @property
+    def _budgets_searched(self) -> list[int]:
+        return sorted({*self.best["parameters"].dropna().astype(int)})
 
     def _best(self) -> Iterator[Item]:
         tests, untested = self.advantages
@@ -121,19 +129,22 @@ class Networks:
             )
             yield Table("learning_curves", "The means.", results.mean_curves, folded=True)
             yield Plot("string_lengths", "Their accuracy by string length.", plot_lengths(results))
-        for budget in self.comparison.run.settings["parameters"]:
+        for budget in self._budgets_searched:
             caption = f"Depth × learning rate at {budget:,} parameters: means over seeds."
             yield Plot(f"maps_{budget}", caption, plot_maps(results, budget))
         caption = "The chosen cells on test strings that did and did not occur in training."
         yield Plot("seen_and_novel", caption, plot_novelty(results))
 
     def _budgets(self) -> Iterator[Item]:
-        budgets = self.comparison.run.settings["parameters"]
+        budgets = self._budgets_searched
+        if not budgets:
+            raise InputError("The search has no networks, and only those have a budget.")
         if len(budgets) < 2:
             raise InputError(
                 "The run has one budget. fit_grammar.py --parameters all has the paper's four."
             )
-        if len(tables := {str(g): rows for g, rows in self.best.groupby("grammar")}) <= MAX_PANELS:
+        networks = self.best.dropna(subset="parameters").astype({"parameters": int})
+        if len(tables := {str(g): rows for g, rows in networks.groupby("grammar")}) <= MAX_PANELS:
             yield Plot(
                 "budgets", "The cells best on validation, at each budget.", plot_budgets(tables)
             )

@@ -18,10 +18,10 @@ from experiments.common.errors import InputError
 def paper_section(comparison: Comparison) -> Iterator[Item]:
     results = comparison.results
     yield (
-        "Here each architecture's cell is the one whose final test accuracy is nearest the "
+        "Here each learner's cell is the one whose final test accuracy is nearest the "
         "participants' last block. It is then compared with those same participants, so if any "
         "cell reaches their level, the curves end together by construction. The agents are the "
-        "participants and the two architectures, whose seeds are treated as subjects."
+        "participants and the learners, whose seeds are treated as subjects."
     )
     yield from comparison.cuts
     chosen = results.chosen.drop(columns=["validation_accuracy", "n_parameters", "n_seeds"])

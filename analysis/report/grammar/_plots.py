@@ -14,15 +14,16 @@ from scipy import stats
 
 from analysis._style import chance_line, with_legend
 from analysis.bayes.wording import signed
-from analysis.curves.closeness import ARCHITECTURES, Array
+from analysis.curves.closeness import Array
 from analysis.curves.complexity import METRICS
-from analysis.curves.figures import COLOURS, MARKERS, NAMES
+from analysis.curves.figures import look
+from analysis.curves.paper import in_words
 from analysis.curves.recovery import POWER
 
 _MAX_LINES = 60
 
 
-def _panels(
+def panels_for(
     tables: Mapping[str, pd.DataFrame], xlabel: str, ylabel: str, sharey: bool = True
 ) -> tuple[Figure, Iterator[tuple[Axes, pd.DataFrame]]]:
     n_columns = len(tables) if len(tables) <= 5 else 4
@@ -49,17 +50,20 @@ def _strip(axes: Axes, position: float, values: "pd.Series[float]", colour: str)
 
 
 def plot_dots(
-    tables: Mapping[str, pd.DataFrame], ylabel: str, line: float | None, by_grammar: bool = True
+    tables: Mapping[str, pd.DataFrame],
+    ylabel: str,
+    line: float | None,
+    by_grammar: bool = True,
+    learners: Sequence[str] = (),
 ) -> Figure:
     """A panel for each table, and in it a strip of dots for each column."""
-    figure, panels = _panels(tables, "", ylabel, by_grammar)
+    figure, panels = panels_for(tables, "", ylabel, by_grammar)
     for axes, table in panels:
         for position, (name, values) in enumerate(table.items()):
-            _strip(axes, position, values, COLOURS.get(str(name), "black"))
-        labels = [
-            fill(NAMES.get(name, name), 12).replace("feedf", "feed-\nf") for name in table.columns
-        ]
-        axes.set_xticks(range(len(labels)), labels, fontsize=8)
+            colour = look(str(name), learners)["color"] if name in learners else "black"
+            _strip(axes, position, values, colour)
+        labels = [fill(in_words(name), 12).replace("feedf", "feed-\nf") for name in table.columns]
+        axes.set_xticks(range(len(labels)), labels, fontsize=8, rotation=90 * (len(labels) > 4))
         axes.set_xlim(-0.6, len(labels) - 0.4)
         if line is not None:
             chance_line(axes, line)
@@ -67,7 +71,7 @@ def plot_dots(
 
 
 def plot_accuracy(tables: Mapping[str, pd.DataFrame]) -> Figure:
-    figure, panels = _panels(tables, "Accuracy", "Participants")
+    figure, panels = panels_for(tables, "Accuracy", "Participants")
     for axes, table in panels:
         # Edges lie between the scores that blocks of 20, 40 or 60 trials can give.
         edges = np.arange(-1, 21) / 20 + 0.026
@@ -80,7 +84,7 @@ def plot_accuracy(tables: Mapping[str, pd.DataFrame]) -> Figure:
 
 def plot_blocks(tables: Mapping[str, pd.DataFrame], measure: str) -> Figure:
     label = "Accuracy" if measure == "accuracy" else "Median RT (s)"
-    figure, panels = _panels(tables, "Block", label)
+    figure, panels = panels_for(tables, "Block", label)
     for axes, table in panels:
         wide = table.pivot(index="block", columns="participant", values=measure)
         if wide.shape[1] <= _MAX_LINES:
@@ -94,20 +98,19 @@ def plot_blocks(tables: Mapping[str, pd.DataFrame], measure: str) -> Figure:
     return figure
 
 
-def plot_posterior(draws: Mapping[str, Array]) -> Figure:
+def plot_posterior(draws: Mapping[str, Array], learners: Sequence[str]) -> Figure:
+    """`draws` are of the first learner's distance minus the second's."""
+    first, second = map(in_words, learners[:2])
     tables = {name: pd.DataFrame({"points": 100 * values}) for name, values in draws.items()}
-    figure, panels = _panels(tables, "Feedforward − recurrent\ndistance (points)", "Share of draws")
+    figure, panels = panels_for(tables, f"{first} − {second}\ndistance (points)", "Share of draws")
     reach = max(np.quantile(np.abs(table), 0.99) for table in tables.values()) or 1
     edges = np.linspace(-1.1 * reach, 1.1 * reach, 61)
     for axes, table in panels:
         points = table["points"]
-        for name, side in zip(
-            ARCHITECTURES, (points[points < 0], points[points >= 0]), strict=True
-        ):
+        for name, side in zip(learners[:2], (points[points < 0], points[points >= 0]), strict=True):
             shares = np.histogram(side, edges)[0] / len(points)
-            axes.stairs(
-                shares, edges, fill=True, color=COLOURS[name], label=f"{NAMES[name]} closer"
-            )
+            colour = look(name, learners)["color"]
+            axes.stairs(shares, edges, fill=True, color=colour, label=f"{in_words(name)} closer")
         ends, top = points.quantile([0.025, 0.975]), axes.get_xaxis_transform()
         axes.plot(ends, [0.97, 0.97], "|-k", transform=top, label="95% interval")
         axes.margins(y=0.12)
@@ -115,16 +118,28 @@ def plot_posterior(draws: Mapping[str, Array]) -> Figure:
     return with_legend(figure)
 
 
+def plot_distance_intervals(draws: Mapping[str, Array], learners: Sequence[str]) -> Figure:
+    tables = {
+        name: pd.DataFrame(100 * values, columns=[*learners]) for name, values in draws.items()
+    }
+    figure, panels = panels_for(tables, "Distance (points)", "")
+    for axes, table in panels:
+        for row, name in enumerate(learners):
+            low, middle, high = table[name].quantile([0.025, 0.5, 0.975])
+            axes.errorbar(
+                middle, -row, xerr=[[middle - low], [high - middle]], **look(name, learners)
+            )
+        axes.set_yticks(-np.arange(len(learners)), map(in_words, learners))
+        axes.label_outer()
+    return figure
+
+
 def plot_recovery(tables: Mapping[str, pd.DataFrame]) -> Figure:
-    figure, panels = _panels(tables, "Participants", "Share of simulated studies")
+    figure, panels = panels_for(tables, "Participants", "Share of simulated studies")
     for axes, table in panels:
         for truth, rows in table.groupby("truth"):
-            style: dict[str, Any] = {
-                "color": COLOURS[str(truth)],
-                "marker": MARKERS[str(truth)],
-                "ms": 4,
-            }
-            name, x = NAMES[str(truth)], rows["n_participants"]
+            style: dict[str, Any] = {**look(str(truth), table["truth"]), "ms": 4}
+            name, x = in_words(str(truth)), rows["n_participants"]
             axes.plot(x, rows["wins"], "--", mfc="white", label=f"{name}: closer", **style)
             axes.plot(x, rows["right"], label=f"{name}: clear verdict", **style)
         chance_line(axes, POWER)
@@ -136,15 +151,14 @@ def plot_recovery(tables: Mapping[str, pd.DataFrame]) -> Figure:
 
 
 def plot_budgets(tables: Mapping[str, pd.DataFrame]) -> Figure:
-    figure, panels = _panels(tables, "Parameters", "Test accuracy of the best cell")
+    figure, panels = panels_for(tables, "Parameters", "Test accuracy of the best cell")
     for axes, table in panels:
         for name, rows in table.groupby("architecture"):
             axes.plot(
                 rows["parameters"],
                 rows["accuracy"],
-                marker=MARKERS[str(name)],
-                color=COLOURS[str(name)],
-                label=NAMES[str(name)],
+                label=in_words(str(name)),
+                **look(str(name), table["architecture"]),
             )
         axes.set_xscale("log")
         budgets: Sequence[int] = sorted(set(table["parameters"]))

@@ -7,8 +7,8 @@ import pandas as pd
 
 from analysis.curves.closeness import MIN_PARTICIPANTS
 from analysis.curves.comparison import Comparison
-from analysis.curves.figures import NAMES
 from analysis.curves.means import WINDOW
+from analysis.curves.paper import in_words
 from analysis.curves.recovery import (
     MIN_RECOVERY_SEEDS,
     N_STUDIES,
@@ -24,8 +24,9 @@ from analysis.report.grammar._shared import MAX_PANELS
 from experiments.common.errors import InputError
 from experiments.common.seeding import generator
 
-# Two standard errors under a fair coin's rate.
-_LEANING = 0.4
+# Of an even share of wins. For two learners, that is two standard errors under it.
+_LEANING = 0.8
+TITLE = "Model recovery from curves"
 
 
 @dataclass(frozen=True)
@@ -57,14 +58,14 @@ class Recovery:
     def finding(self) -> str:
         needed, most = participants_needed(self.table, "right"), self.table["n_participants"].max()
         text = f"Grammar {self.grammar}: " + (
-            f"a clear verdict under both truths takes about {needed} participants."
+            f"a clear verdict under every truth takes about {needed} participants."
             if needed
-            else f"even {most} participants do not ensure a clear verdict under both truths."
+            else f"even {most} participants do not ensure a clear verdict under every truth."
         )
-        if (wins := self.rate("wins")).min() < _LEANING:
+        if (wins := self.rate("wins")).min() < _LEANING / len(wins):
             text += (
-                f" The comparison leans away from {NAMES[str(wins.idxmin())]} networks: when they "
-                f"were the truth, they came out closer in only {wins.min():.0%} of studies."
+                f" The comparison leans away from the {in_words(str(wins.idxmin()))} learner: "
+                f"when it was the truth, it came out closer in only {wins.min():.0%} of studies."
             )
         return text
 
@@ -73,7 +74,7 @@ def recoveries(comparison: Comparison, seed: int) -> tuple[dict[str, Recovery], 
     grammars = list(comparison.cohorts or comparison.run.grammars)
     if len(grammars) > MAX_PANELS and not comparison.cohorts:
         reason = f"The run has over {MAX_PANELS} grammars. Name some with --grammar."
-        return {}, [LeftOut("Model recovery", reason)]
+        return {}, [LeftOut(TITLE, reason)]
 
     def compute(grammar: str) -> Recovery:
         search = comparison.search(grammar)
@@ -92,7 +93,7 @@ def recoveries(comparison: Comparison, seed: int) -> tuple[dict[str, Recovery], 
             grammar, n_people, recover(search, cells, sorted({*SIZES, n_people}), window, rng)
         )
 
-    return for_each("Model recovery", {name: name for name in grammars}, compute)
+    return for_each(TITLE, {name: name for name in grammars}, compute)
 
 
 def power_findings(found: Mapping[str, Recovery], undecided: list[str]) -> Iterator[str]:
@@ -103,7 +104,7 @@ def power_findings(found: Mapping[str, Recovery], undecided: list[str]) -> Itera
         span = " to ".join(dict.fromkeys([f"{rates.min():.0%}", f"{rates.max():.0%}"]))
         yield (
             f"Undecided does not mean equally close. On {listed(weak)}, a study of this size "
-            f"gave a clear, right verdict in only {span} of simulations; see model recovery."
+            f"gave a clear, right verdict in only {span} of simulations."
         )
 
 
@@ -111,23 +112,23 @@ def recovery_items(found: Mapping[str, Recovery]) -> Iterator[Item]:
     if not found:
         return
     yield (
-        f"Unused networks of one architecture played the participants in {N_STUDIES} simulated "
+        f"Unused seeds of one learner played the participants in {N_STUDIES} simulated "
         "studies of each size, and the whole procedure was run on each. Where the rates stay low "
-        "as the studies grow, some cell of one architecture has much the same curve as the other, "
+        "as the studies grow, some cell of one learner has much the same curve as another, "
         "or the seeds are too few. Each study has only half of the run's seeds as networks, so a "
         "run with more --seeds gives higher and truer rates. If people differ from one another "
         "more than seeds do, more of them are needed than shown."
     )
     yield Bullets([recovery.finding for recovery in found.values()])
     caption = (
-        "Shares of simulated studies in which the true architecture came out closer, and with a "
+        "Shares of simulated studies in which the true learner came out closer, and with a "
         f"clear verdict; and the participants needed to bring each to {POWER:.0%}."
     )
     rows = pd.DataFrame(row for recovery in found.values() for row in recovery.summary())
     yield Table("participants_needed", caption, rows)
     tables = {name: recovery.table for name, recovery in found.items()}
     caption = (
-        "How often the true architecture came out closer, and how often by a clear verdict. "
+        "How often the true learner came out closer, and how often by a clear verdict. "
         f"The grey line is {POWER:.0%}. Each rate has a standard error of up to "
         f"{0.5 / N_STUDIES**0.5:.0%}."
     )

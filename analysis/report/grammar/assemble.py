@@ -6,15 +6,20 @@ from dataclasses import dataclass
 from math import log
 from pathlib import Path
 
+import pandas as pd
+
+from analysis.choices.stored import Choices, read_choices
 from analysis.curves.awareness import read_codes
 from analysis.curves.comparison import Comparison, compare
 from analysis.curves.people import Group, read_groups
-from analysis.curves.quality import faults
-from analysis.curves.run import open_run
+from analysis.curves.quality import faults, names
+from analysis.curves.run import Run, open_run
 from analysis.report._page import Item, LeftOut, Page, Table, attempt
 from analysis.report._phrases import counted, listed
 from analysis.report.grammar import _closeness as closeness
 from analysis.report.grammar._awareness import awareness_section
+from analysis.report.grammar._learner_methods import learner_methods
+from analysis.report.grammar._learners import LearnerSection
 from analysis.report.grammar._methods import methods_section
 from analysis.report.grammar._networks import Networks
 from analysis.report.grammar._paper import paper_section
@@ -25,10 +30,14 @@ from analysis.report.grammar._participants import (
     participants_table,
     quality_section,
 )
+from analysis.report.grammar._recovery import TITLE as RECOVERY
 from analysis.report.grammar._recovery import power_findings, recoveries, recovery_items
-from experiments.common.errors import InputWarning
+from analysis.report.grammar.verdict import headline
+from experiments.common.errors import InputError, InputWarning
+from experiments.sessions.histories import read_histories
 
-_QUESTION = "Which network is closer?"
+_BY_ANSWERS = "Which learner explains the answers?"
+_BY_CURVES = "Whose learning curve is closer?"
 
 
 @dataclass
@@ -36,6 +45,7 @@ class _Answer:
     headline: str
     findings: list[str]
     items: list[Item]
+    from_curves: bool = False
 
 
 def grammar_page(
@@ -56,27 +66,38 @@ def grammar_page(
     # What the statistics would warn of is in the notes and captions.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The classical ANOVA leaves out", InputWarning)
-        comparison = compare(opened, groups) if opened else None
+        comparison = compare(opened, groups) if opened and opened.grammars else None
         networks = Networks(comparison, seed) if comparison else None
-        answer = _answer(groups, comparison, networks, seed)
-        sections = {"Data quality": [*quality_section(groups, notes)]} if groups else {}
-        sections[_QUESTION] = answer.items
+        answer = _from_curves(groups, opened, comparison, networks, seed)
+        sections: dict[str, list[Item]] = {}
+        choices, left_out = _choices(opened, groups) if opened and groups else (None, [])
+        if choices:
+            learners = LearnerSection(choices, seed)
+            sections[_BY_ANSWERS] = [*left_out, *learners.items()]
+            answer = _with_verdict(learners, answer, groups)
+        elif left_out:
+            sections[_BY_ANSWERS] = [*left_out]
+        answer.findings += [f"Left out: {item.analysis}. {item.reason}" for item in left_out]
+        if groups:
+            sections["Data quality"] = [*quality_section(groups, notes)]
+        sections[_BY_CURVES] = answer.items
         if sessions:
             sections["Participants"] = [*participants_section(groups)]
             sections["Knowledge of the rules"] = [
-                *awareness_section(sessions, groups, codes, opened, seed)
+                *awareness_section(sessions, groups, codes, opened, choices, seed)
             ]
         if comparison and comparison.cohorts:
             sections["The paper's comparison"] = [*paper_section(comparison)]
         if networks:
-            sections["Networks"] = [*networks.section()]
+            sections["The search"] = [*networks.section()]
     tables = [item.name for items in sections.values() for item in items if isinstance(item, Table)]
-    sections["Methods"] = [*methods_section(groups, comparison, tables, seed)]
+    methods = learner_methods(choices) if choices else []
+    sections["Methods"] = [*methods_section(groups, methods, comparison, tables, seed)]
     answer.findings += comparison.cuts if comparison else []
     if notes:
         answer.findings.append(f"Below, under data quality: {counted(len(notes), 'note')} to read.")
     simulated = any(group.simulated for group in groups.values())
-    subject = listed([*["participants"] * bool(groups), *["networks"] * bool(run)])
+    subject = listed([*["participants"] * bool(groups), *["learners"] * bool(run)])
     return Page(
         f"Artificial grammar learning: {subject}",
         answer.headline,
@@ -86,11 +107,50 @@ def grammar_page(
     )
 
 
-def _answer(
-    groups: Mapping[str, Group], comparison: Comparison | None, networks: Networks | None, seed: int
+def _choices(run: Run, groups: Mapping[str, Group]) -> tuple[Choices | None, list[LeftOut]]:
+    """The run's evidence on these participants, and why any of them has none."""
+    title = "Evidence from answers"
+    try:
+        histories, reasons = read_histories(pd.concat(g.sessions for g in groups.values()))
+        choices = read_choices(run.folder, run.settings, histories)
+    except InputError as error:
+        return None, [LeftOut(title, str(error))]
+    if choices.stale:
+        who = names(f"{history.participant} ({history.grammar})" for history in choices.stale)
+        reasons.append(
+            f"These participants are new to the run, or their trials have changed: {who}. "
+            "The fit_grammar.py command that made the run brings it up to date."
+        )
+    left_out = [LeftOut(title, " ".join(reasons))] if reasons else []
+    return choices if choices.verdicts else None, left_out
+
+
+def _with_verdict(
+    learners: LearnerSection, curves: _Answer, groups: Mapping[str, Group]
+) -> _Answer:
+    findings = [*learners.findings()]
+    if unclear := _not_above_chance(groups):
+        findings.append(f"On {listed(unclear)}, the participants are not clearly above chance.")
+    if curves.from_curves:
+        findings.append(f"By learning curves alone: o{curves.headline[1:]}")
+    return _Answer(headline(learners.choices.verdicts), findings, curves.items)
+
+
+def _from_curves(
+    groups: Mapping[str, Group],
+    run: Run | None,
+    comparison: Comparison | None,
+    networks: Networks | None,
+    seed: int,
 ) -> _Answer:
     accuracies = [accuracy_finding(name, group) for name, group in groups.items()]
     title = "The comparison of participants and networks"
+    if run and not comparison:
+        reasons = [run.why_unsearched(name, group.phase) for name, group in groups.items()]
+        reason = (
+            " ".join(dict.fromkeys(reasons)) or "The run has no search, and no sessions were given."
+        )
+        return _Answer(_about_chance(groups) or reason, accuracies, [LeftOut(title, reason)])
     if not comparison:
         reason = "No run was given. Train networks with fit_grammar.py --sessions."
         if all((group.sessions["string"] == "").all() for group in groups.values()):
@@ -111,7 +171,7 @@ def _answer(
         *(unmatched if groups else [LeftOut(title, "No sessions were given.")]),
         *attempt("Cross-validated distances", [*closeness.posterior_items(found), *untested]),
         *attempt("Noise ceiling", [*closeness.ceiling_items(ceilings), *no_ceiling]),
-        *attempt("Model recovery", [*recovery_items(recovered), *unrecovered]),
+        *attempt(RECOVERY, [*recovery_items(recovered), *unrecovered]),
     ]
     if comparison.cohorts:
         items += attempt("Error consistency", closeness.consistency_items(comparison))
@@ -129,14 +189,11 @@ def _answer(
             items,
         )
     undecided = [name for name, verdict in found.items() if not verdict.closer]
-    findings = [
-        *(verdict.finding for verdict in found.values()),
-        *closeness.ceiling_findings(ceilings),
-        *power_findings(recovered, undecided),
-        *_chance_findings(groups),
-        *reasons,
-    ]
-    return _Answer(closeness.headline(found), findings, items)
+    caveats = [*closeness.ceiling_findings(ceilings), *power_findings(recovered, undecided)]
+    each = [verdict.finding for verdict in found.values()]
+    summary = " ".join([closeness.headline(found), *caveats])
+    findings = [*each, *caveats, *_chance_findings(groups), *reasons]
+    return _Answer(closeness.headline(found), findings, [summary, *items], from_curves=True)
 
 
 def _not_above_chance(groups: Mapping[str, Group]) -> list[str]:
@@ -151,9 +208,9 @@ def _about_chance(groups: Mapping[str, Group]) -> str:
         "It is not established that the participants were above chance": unclear,
     }
     return " ".join(
-        claim + (f" on {listed(names)}." if len(groups) > 1 else ".")
-        for claim, names in claims.items()
-        if names
+        claim + (f" on {listed(grammars)}." if len(groups) > 1 else ".")
+        for claim, grammars in claims.items()
+        if grammars
     )
 
 

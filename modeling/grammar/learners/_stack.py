@@ -16,7 +16,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from modeling.grammar._optimizers import Optimizer
+from modeling.grammar.learners._optimizers import Optimizer
 
 Batch = TypeVar("Batch")
 Weights = list[NDArray[np.floating[Any]]]
@@ -37,7 +37,7 @@ class Stack(ABC, Generic[Batch]):
     """Hidden layers, which a subclass defines, under one sigmoid unit with squared error.
 
     A layer is one matrix (n_inputs, n_units), in which the bias is the row that meets
-    a constant input of 1. Subclass this and list it in `ARCHITECTURES` to add an architecture.
+    a constant input of 1.
 
     Parameters
     ----------

@@ -8,9 +8,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from modeling.grammar._optimizers import RMSprop
-from modeling.grammar._prefix_tree import PrefixTree, build_prefix_tree
-from modeling.grammar._stack import Shape, Stack, glorot, with_constant
+from modeling.grammar.learners._network import Network
+from modeling.grammar.learners._optimizers import RMSprop
+from modeling.grammar.learners._prefix_tree import PrefixTree, build_prefix_tree
+from modeling.grammar.learners._stack import Shape, Stack, glorot, with_constant
 
 
 class Activation(NamedTuple):
@@ -96,3 +97,20 @@ class RecurrentStack(Stack[PrefixTree]):
     def _split(self, layer: Tensor) -> tuple[Tensor, ...]:
         width = self.shape.width
         return tuple(layer.split_with_sizes([layer.shape[1] - 1 - width, 1, width], 1))
+
+
+class Recurrent(Network):
+    name, stack, activations = "rnn", RecurrentStack, tuple(ACTIVATIONS)
+    grid = {
+        "parameters": (31_000,),
+        "layers": (2, 3),
+        "rate": (0.0007, 0.0017, 0.004, 0.01),
+        "activation": ("relu",),
+    }
+    methods = (
+        "rnn, the recurrent network of the original study (Alamia et al., 2019), read one letter "
+        "at a time, and was trained by RMSprop in batches of 15."
+    )
+
+
+LEARNER = Recurrent

@@ -8,8 +8,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from modeling.grammar._optimizers import NesterovSGD
-from modeling.grammar._stack import Shape, Stack, glorot, with_constant
+from modeling.grammar._lesson import one_hot
+from modeling.grammar.learners._network import Network
+from modeling.grammar.learners._optimizers import NesterovSGD
+from modeling.grammar.learners._stack import Shape, Stack, glorot, with_constant
 
 
 class FeedforwardStack(Stack[Tensor]):
@@ -26,9 +28,8 @@ class FeedforwardStack(Stack[Tensor]):
 
     def encode(self, strings: Sequence[str]) -> Tensor:
         """One-hot letters, zeros on the right, then the 1: (n_strings, max_length K + 1)."""
-        padded = np.array(strings, f"U{self.shape.max_length}").view("U1")
-        one_hot = (padded[:, None] == list(self.shape.letters)).reshape(len(strings), -1)
-        return with_constant(self.tensor(one_hot))
+        letters = one_hot(strings, self.shape.letters, self.shape.max_length)
+        return with_constant(self.tensor(letters.reshape(len(strings), -1)))
 
     def forward(self, batch: Tensor, trace: list[Any] | None) -> Tensor:
         first, *deeper, _ = self.weights
@@ -49,3 +50,15 @@ class FeedforwardStack(Stack[Tensor]):
             else:
                 inputs = batch.expand(len(delta), -1, -1)
             self.optimizer.update(layer, inputs, delta)
+
+
+class Feedforward(Network):
+    name, stack = "ff", FeedforwardStack
+    grid = {"parameters": (31_000,), "layers": (2, 3), "rate": (0.05, 0.15, 0.4, 1.0)}
+    methods = (
+        "ff, the feedforward network of the original study (Alamia et al., 2019), saw the whole "
+        "string at once, and was trained by SGD with Nesterov momentum in batches of 15."
+    )
+
+
+LEARNER = Feedforward

@@ -1,0 +1,3 @@
+"""Which learner explains the participants, judged answer by answer."""
+
+__all__: list[str] = []

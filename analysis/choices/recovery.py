@@ -1,0 +1,39 @@
+"""Model recovery: had each learner been the truth, what would a study like this one have said?"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from analysis.bayes.selection import select_in_studies
+from analysis.choices.readout import Array
+from analysis.choices.verdict import NAMED_ABOVE
+
+N_STUDIES = 200
+UNDECIDED = "undecided"
+_VALUES_AT_ONCE = 200_000
+
+
+def named_in(studies: Array) -> Array:
+    """The named model (n_studies,) in each of (n_studies, n_people, n_models); n_models if none."""
+    parts = np.array_split(studies, min(len(studies), 1 + studies.size // _VALUES_AT_ONCE))
+    protected = np.concatenate([select_in_studies(part).protected for part in parts])
+    is_named = protected.max(1) > NAMED_ABOVE
+    return np.asarray(np.where(is_named, protected.argmax(1), studies.shape[-1]))
+
+
+def confusion(
+    twins: pd.DataFrame, learners: Sequence[str], rng: np.random.Generator
+) -> pd.DataFrame:
+    """Shares of studies, `truth` × named learner, from a group's rows of simulated_evidence.csv.
+
+    Each study takes one twin of every participant, so it has the real one's size and trials.
+    """
+    n_people, shares = twins["participant"].nunique(), []
+    for truth in learners:
+        rows = twins[twins["truth"] == truth].sort_values(["participant", "twin"])
+        values = rows[[f"log_evidence_{name}" for name in learners]].to_numpy(float)
+        pool = values.reshape(n_people, -1, len(learners))
+        studies = pool[np.arange(n_people), rng.integers(pool.shape[1], size=(N_STUDIES, n_people))]
+        shares.append(np.bincount(named_in(studies), minlength=len(learners) + 1) / N_STUDIES)
+    return pd.DataFrame(shares, pd.Index(learners, name="truth"), [*learners, UNDECIDED])

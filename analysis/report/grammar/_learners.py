@@ -1,0 +1,272 @@
+"""The section that answers the main question: which learner explains the participants' answers?"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from analysis.choices import adequacy
+from analysis.choices.recovery import N_STUDIES, UNDECIDED, confusion
+from analysis.choices.stored import Choices
+from analysis.choices.verdict import NAMED_ABOVE, Verdict, verdict_table
+from analysis.curves.paper import FF, PAIR, RNN
+from analysis.curves.recovery import POWER
+from analysis.report._page import Item, LeftOut, Plot, Table, attempt, for_each
+from analysis.report._phrases import counted, listed, percent
+from analysis.report.grammar import _learner_plots as plots
+from analysis.report.grammar._shared import MAX_PANELS
+from experiments.common.errors import InputError
+from experiments.common.seeding import generator
+
+_N_WORST = 10
+_MISFIT_BELOW = 0.05
+_QUALITY, _RECOVERY = "How good is the best learner?", "Model recovery"
+_PAPER = f"The paper's question, {FF} against {RNN}"
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Of a group's best learner other than the baselines, on held-out answers."""
+
+    learner: str
+    explained: adequacy.Explained
+    p_misfit: float
+    curves: pd.DataFrame
+    strings: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class LearnerSection:
+    choices: Choices
+    seed: int
+
+    @cached_property
+    def _verdicts(self) -> dict[str, Verdict]:
+        return {verdict.label: verdict for verdict in self.choices.verdicts}
+
+    @cached_property
+    def _qualities(self) -> tuple[dict[str, Quality], list[LeftOut]]:
+        def judge(verdict: Verdict) -> Quality:
+            if not (learner := verdict.contender):
+                raise InputError("Only baselines competed.")
+            answers = self.choices.answers(verdict)
+            return Quality(
+                learner,
+                adequacy.explained(answers, learner, verdict.yardstick),
+                adequacy.shared_misfit(
+                    answers, learner, generator(self.seed, "misfit", verdict.label)
+                ),
+                adequacy.curves(answers, [learner, verdict.yardstick]),
+                adequacy.by_string(answers, learner),
+            )
+
+        return for_each(_QUALITY, self._verdicts, judge)
+
+    @cached_property
+    def _confusions(self) -> tuple[dict[str, pd.DataFrame], list[LeftOut]]:
+        def recover(verdict: Verdict) -> pd.DataFrame:
+            rng = generator(self.seed, "learner recovery", verdict.label)
+            return confusion(self.choices.twins(verdict), [*verdict.log_evidence.columns], rng)
+
+        return for_each(_RECOVERY, self._verdicts, recover)
+
+    @cached_property
+    def _pairs(self) -> dict[str, Verdict]:
+        return {
+            label: verdict.among(PAIR)
+            for label, verdict in self._verdicts.items()
+            if {*PAIR} <= {*verdict.log_evidence.columns}
+        }
+
+    def findings(self) -> Iterator[str]:
+        yield from (self._finding(verdict) for verdict in self._verdicts.values())
+        yield self._caveat()
+        if self._pairs:
+            yield self._papers_question()
+        if weak := [
+            label
+            for label, table in self._confusions[0].items()
+            for verdict in [self._verdicts[label]]
+            if not verdict.named and not len(verdict.mix) and table[UNDECIDED].max() > 1 - POWER
+        ]:
+            yield (
+                f"No verdict does not mean that the learners are equally good. On {listed(weak)}, "
+                "simulated studies of this size often named nobody; see model recovery."
+            )
+
+    def _finding(self, verdict: Verdict) -> str:
+        leader, best = verdict.leader, verdict.best["learner"]
+        text = (
+            f"Grammar {verdict.label}, {counted(len(best), 'participant')}: {leader} is the best "
+            f"learner for {(best == leader).sum():,} of them. The probability that it is the "
+            f"commonest (protected exceedance) is {percent(verdict.certainty)}."
+        )
+        if len(mix := verdict.mix):
+            each = listed([f"{name} for {n:,}" for name, n in mix.items()])
+            text += f" The participants differ, with clear evidence each: {each}."
+        if (quality := self._qualities[0].get(verdict.label)) and quality.learner == leader:
+            found = quality.explained
+            text += (
+                f" It predicts {found.predicted:.0%} of held-out answers, and "
+                f"{verdict.yardstick} {found.predicted_by_baseline:.0%}."
+            )
+        return text
+
+    def _caveat(self) -> str:
+        tried = dict.fromkeys(n for v in self._verdicts.values() for n in v.log_evidence.columns)
+        text = (
+            f"The verdict only ranks {listed([*tried])}. If the participants are none of these, "
+            "the nearest is usually named all the same."
+        )
+        if poor := [
+            f"{quality.learner} on {label}"
+            for label, quality in self._qualities[0].items()
+            if quality.p_misfit < _MISFIT_BELOW and quality.learner == self._verdicts[label].leader
+        ]:
+            text += (
+                f" Participants share answers that the best learner misses: {listed(poor)} "
+                f"(p < {_MISFIT_BELOW})."
+            )
+        return text
+
+    def _papers_question(self) -> str:
+        outcomes: dict[str, list[str]] = {}
+        for label, pair in self._pairs.items():
+            outcome = f"{pair.named} explains the answers better" if pair.named else "undecided"
+            outcomes.setdefault(outcome, []).append(label)
+        text = "; ".join(f"{outcome} on {listed(labels)}" for outcome, labels in outcomes.items())
+        if beaten := [label for label in self._pairs if self._verdicts[label].leader not in PAIR]:
+            text += f". On {listed(beaten)}, another learner leads both"
+        return f"{_PAPER}: {text}."
+
+    def items(self) -> Iterator[Item]:
+        yield (
+            "Each learner got each participant's own trials in order, and was scored on how well "
+            "it predicted every answer. A learner is named when the probability that it is the "
+            f"commonest among people like these, its protected exceedance, is over {NAMED_ABOVE}. "
+            "A learner that does not beat the baselines explains nothing about which strings "
+            "people get wrong."
+        )
+        tables = {label: verdict.table() for label, verdict in self._verdicts.items()}
+        caption = (
+            "Each learner's estimated share of the population. A dark bar is a named learner, "
+            "and the numbers count the participants whom it explains best."
+        )
+        yield from _plot("verdict", caption, plots.plot_verdict, tables)
+        caption = "The learners' standing. Frequency is the estimated share of the population."
+        yield Table("verdict", caption, verdict_table(self.choices.verdicts), folded=True)
+        yield from attempt(_QUALITY, self._quality_items())
+        yield from attempt("Each participant", self._participant_items())
+        yield from attempt(_PAPER, self._pair_items())
+        yield from attempt(_RECOVERY, self._recovery_items())
+
+    def _quality_items(self) -> Iterator[Item]:
+        found, left_out = self._qualities
+        yield from left_out
+        if not found:
+            return
+        baseline = self.choices.verdicts[0].yardstick
+        yield (
+            "This is about the commonest learner other than the baselines, named or not. Each "
+            "answer is predicted from a fit to four fifths of that participant's other answers."
+        )
+        rows = {
+            label: pd.DataFrame([{"learner": q.learner, **q.explained._asdict(), "p": q.p_misfit}])
+            for label, q in found.items()
+        }
+        caption = (
+            f"The share of answers that the learner and {baseline} predicted. Explained is the "
+            f"share of {baseline}'s uncertainty (log loss) that the learner removes, with its 95% "
+            "interval: 0 is no gain. A small p means that participants depart from the learner in "
+            f"the same way on the same strings. It takes {adequacy.MIN_PARTICIPANTS} participants "
+            "with strings in common. A large p does not show that the learner is right."
+        )
+        yield Table("explained", caption, self._stacked(rows))
+        curves = {label: quality.curves for label, quality in found.items()}
+        caption = (
+            "The participants' accuracy with its standard error, and the accuracy that each "
+            "learner expects of them."
+        )
+        yield from _plot("predicted_curves", caption, plots.plot_predicted_curves, curves)
+        yield Table("predicted_curves", "The means.", self._stacked(curves), folded=True)
+        strings = {label: q.strings.assign(learner=q.learner) for label, q in found.items()}
+        caption = (
+            f"How often each string with {plots.MIN_ANSWERS} or more answers was called "
+            "grammatical, against the learner's prediction. Larger dots have more answers."
+        )
+        yield from _plot("predicted_strings", caption, plots.plot_strings, strings)
+        caption = (
+            f"The {_N_WORST} strings on which the learner fails most. z is the gap between "
+            "endorsed and predicted, in standard errors. Of many strings, some reach 3 by chance."
+        )
+        worst = {label: table.head(_N_WORST) for label, table in strings.items()}
+        yield Table("worst_strings", caption, self._stacked(worst), folded=len(worst) > 1)
+
+    def _participant_items(self) -> Iterator[Item]:
+        gaps, best = {}, {}
+        for label, verdict in self._verdicts.items():
+            gaps[label] = verdict.log_evidence.sub(verdict.log_evidence[verdict.yardstick], axis=0)
+            own = self.choices.evidence[self.choices.evidence["grammar"] == verdict.grammar]
+            rows = verdict.best.reset_index().merge(own)
+            columns = ["participant", "learner", "probability", "n_trials", "setting"]
+            best[label] = rows[[*columns, "slope", "lapse", "bias", "stickiness"]]
+        baseline = self.choices.verdicts[0].yardstick
+        caption = (
+            f"Each participant's log evidence for each learner, minus that for {baseline}. A lead "
+            "of 3 is a Bayes factor of 20."
+        )
+        shown = {label: table.drop(columns=baseline) for label, table in gaps.items()}
+        yield from _plot("evidence", caption, plots.plot_evidence, shown)
+        caption = (
+            "Each participant's best learner, its probability on their answers alone, its "
+            "likeliest setting, and the read-out under that setting."
+        )
+        yield Table("best_learners", caption, self._stacked(best), folded=True)
+        evidence = self.choices.evidence
+        if diverged := [*evidence["learner"][evidence["n_diverged"] > 0].unique()]:
+            yield f"Some runs of {listed(diverged)} diverged, and count as a coin from then on."
+
+    def _pair_items(self) -> Iterator[Item]:
+        if not self._pairs:
+            raise InputError(f"{FF} and {RNN} were not both among the learners for these sessions.")
+        yield self._papers_question()
+        caption = "The same comparison, between these two alone."
+        yield Table("paper_question", caption, verdict_table(self._pairs.values()), folded=True)
+
+    def _recovery_items(self) -> Iterator[Item]:
+        found, left_out = self._confusions
+        yield from left_out
+        if not found:
+            return
+        yield (
+            "Could a study like this one find the true learner? Each learner played every "
+            "participant, on their trials and at its best fit to them, with a seed that the "
+            f"candidates lack. The verdict was then given in {N_STUDIES} such simulated studies. "
+            "A learner that fits these participants badly plays them with much noise, and is "
+            "harder to find."
+        )
+        caption = "The percentage of simulated studies in which each learner was named."
+        yield from _plot("learner_recovery", caption, plots.plot_confusion, found)
+        rows = {
+            label: table.melt(var_name="named", value_name="share", ignore_index=False)
+            .reset_index()
+            .assign(n_participants=len(self._verdicts[label].best))
+            for label, table in found.items()
+        }
+        yield Table("learner_recovery", "The same, as shares.", self._stacked(rows), folded=True)
+
+    def _stacked(self, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+        keyed = {(v.grammar, v.group): tables[k] for k, v in self._verdicts.items() if k in tables}
+        keys = ["grammar", "group"]
+        return pd.concat(keyed, names=keys).reset_index(keys).reset_index(drop=True)
+
+
+def _plot(
+    name: str, caption: str, draw: plots.Draw, tables: Mapping[str, pd.DataFrame]
+) -> Iterator[Item]:
+    if len(tables) <= 2 * MAX_PANELS:
+        yield Plot(name, caption, draw(tables))
+    else:
+        reason = f"There are over {2 * MAX_PANELS} grammars and groups. Name some with --grammar."
+        yield LeftOut(f"The figure {name}", reason)

@@ -1,0 +1,29 @@
+"""The verdict in words."""
+
+from collections.abc import Iterable
+
+from analysis.choices.verdict import Verdict
+from analysis.report._phrases import listed
+
+
+def headline(verdicts: Iterable[Verdict]) -> str:
+    claims: dict[str, list[str]] = {}
+    for verdict in verdicts:
+        claims.setdefault(_claim(verdict), []).append(verdict.label)
+    return " ".join(
+        f"On grammar{'s' * (len(labels) > 1)} {listed(labels)}, {claim}."
+        for claim, labels in claims.items()
+    )
+
+
+def _claim(verdict: Verdict) -> str:
+    if not (name := verdict.named):
+        if len(verdict.mix):
+            mixed = listed(sorted(verdict.mix.index))
+            return f"no one learner is named: the participants divide between {mixed}"
+        return "the answers do not single out one learner"
+    if verdict.learners[name]["knows_classes"]:
+        return f"no learner explains the answers better than {name}, which only matches accuracy"
+    if verdict.learners[name]["baseline"]:
+        return f"no learner explains the answers better than {name}"
+    return f"the {name} learner explains the participants best"

@@ -1,0 +1,90 @@
+"""Finding learners by name, or in a user's file."""
+
+import runpy
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from torch import nn
+
+from experiments.common.errors import InputError
+from experiments.common.tables import list_names
+from modeling.grammar._learner import Learner, check_learner
+from modeling.grammar._model import blamed
+from modeling.grammar._torch_learner import TorchLearner
+from modeling.grammar.learners import built_in_learners
+
+# What else stands beside the learners in a table's rows or columns.
+_RESERVED = ("all", "participants", "undecided")
+
+
+def load_learner(learner: str | Learner) -> Learner:
+    """A built-in learner by its name, or your own as ``"file.py:object"``.
+
+    The object is a `Learner`, a subclass of it, or a module class for `TorchLearner`.
+
+    Examples
+    --------
+    >>> load_learner("bigram").learns_from
+    ('feedback', 'study')
+    """
+    if isinstance(learner, str) and ".py" in learner.lower():
+        return _as_learner(_from_file(learner), learner)
+    if isinstance(learner, str):
+        known = built_in_learners()
+        if learner.lower() not in known:
+            raise InputError(
+                f"No learner is named {learner!r:.60}. Give one of {', '.join(known)}, "
+                "or your own as file.py:object."
+            )
+        return known[learner.lower()]
+    return _as_learner(learner, f"{learner!r:.60}")
+
+
+def load_learners(given: Sequence[str | Learner]) -> list[Learner]:
+    """Those named, or the default ones; and always the baselines, which come last."""
+    known = built_in_learners()
+    found = [learner for learner in known.values() if learner._baseline]
+    found += [learner for learner in known.values() if learner._default and not given]
+    for each in given:
+        is_all = isinstance(each, str) and each.lower() == "all"
+        found += known.values() if is_all else [load_learner(each)]
+    # Only the default names are kept for us, so that a later built-in cannot take a user's.
+    named = {name: learner for name, learner in known.items() if learner._default}
+    chosen = {}
+    for learner in found:
+        first = named.setdefault(key := learner.name.lower(), learner)
+        is_built_in = type(learner) is type(first) is type(known.get(key))
+        if key in _RESERVED or not (learner is first or is_built_in):
+            raise InputError(f"The name {learner.name} is taken. Give your learner another.")
+        chosen[key] = learner
+    return sorted(chosen.values(), key=lambda learner: (learner._baseline, learner.name.lower()))
+
+
+def _from_file(text: str) -> object:
+    file, _, name = text.rpartition(":")
+    if not (file.lower().endswith(".py") and name.isidentifier()):
+        raise InputError(f"Name the learner within its file, as in mine.py:learner; got {text!r}.")
+    if not (path := Path(file).expanduser().resolve()).is_file():
+        raise InputError(f"{file}: no such file.")
+    if str(path.parent) not in sys.path:  # For the files that it imports, now or in a worker.
+        sys.path.append(str(path.parent))
+    with blamed(text):
+        defined = runpy.run_path(str(path), run_name="rulecraft_learner")
+    if name not in defined:
+        learners = [key for key, value in defined.items() if isinstance(value, Learner)]
+        hint = f" Its learners: {list_names(learners)}." if learners else ""
+        raise InputError(f"{file} defines nothing named {name}.{hint}")
+    return defined[name]
+
+
+def _as_learner(found: object, source: str) -> Learner:
+    if isinstance(found, type) and issubclass(found, nn.Module):
+        found = TorchLearner(found.__name__, found)
+    elif isinstance(found, type) and issubclass(found, Learner):
+        with blamed(source):
+            found = found()
+    if not isinstance(found, Learner):
+        raise InputError(f"{source} is not a Learner, but a {type(found).__name__}.")
+    check_learner(found)
+    return found

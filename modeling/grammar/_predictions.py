@@ -1,0 +1,71 @@
+"""What each learner would have made of one participant's trials."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from experiments.common.errors import InputError
+from experiments.common.seeding import generator
+from experiments.grammars import Grammar
+from experiments.grammars.sampling import Stimulus
+from experiments.sessions.histories import History
+from modeling.grammar._entrant import Entrant
+from modeling.grammar._learner import settings_of
+from modeling.grammar._lesson import Array, Lesson, Material, material_for
+
+_NEARLY_SURE = 1e-12
+
+
+def stimuli_of(history: History, grammar: Grammar | None) -> list[Stimulus]:
+    strings = history.trials["string"].map(grammar._spell if grammar else str)
+    return [*map(Stimulus, strings, history.trials["grammatical"])]
+
+
+def material_of(history: History, grammar: Grammar | None) -> Material:
+    """It never rests on other participants, so a newcomer changes nobody's predictions."""
+    return material_for(grammar, stimuli_of(history, grammar), history.study)
+
+
+def predict(
+    entrant: Entrant, history: History, grammar: Grammar | None, seed: int
+) -> dict[str, pd.DataFrame]:
+    """One row a trial: the log odds of "grammatical" before it, under each setting.
+
+    A ``mean`` column is of the probability averaged over seeds. A ``spare`` one is from one more
+    seed, which plays a participant in model recovery.
+    """
+    learner, shown = entrant.learner, stimuli_of(history, grammar)
+    taught = history.trials["taught"].to_numpy(bool)
+    # A trial that teaches nothing is a probe, put after as many trials as did teach.
+    checkpoints, when = np.unique([*taught.cumsum()[~taught], taught.sum()], return_inverse=True)
+    probes, which = np.unique([shown[i].string for i in np.flatnonzero(~taught)], False, True)
+    lesson = Lesson(
+        material_of(history, grammar),
+        [shown[i] for i in np.flatnonzero(taught)],
+        checkpoints.tolist(),
+        probes.tolist(),
+    )
+    settings = settings_of(learner)
+    rngs = [
+        generator(seed, "evidence", learner.name, history.grammar, history.participant, number)
+        for number in range(1 if learner.deterministic else learner.n_seeds + 1)
+    ]
+    responses = learner._follow(lesson, [*settings.values()], rngs)
+    p = np.empty((len(rngs), len(settings), len(shown)))
+    p[..., taught], p[..., ~taught] = responses.online, responses.tested[:, :, when[:-1], which]
+    if np.isnan(p).all():
+        raise InputError(f"Learner {learner.name} gave NaN for every string.")
+    kinds = {"mean": p} if learner.deterministic else {"mean": p[:-1], "spare": p[-1:]}
+    columns = {
+        f"{kind} {label}".strip(): odds
+        for kind, runs in kinds.items()
+        for label, odds in zip(settings, _log_odds(runs), strict=True)
+    }
+    n_diverged = np.isnan(kinds["mean"]).sum((0, 1))
+    return {"predictions": pd.DataFrame({**columns, "n_diverged": n_diverged})}
+
+
+def _log_odds(runs: Array) -> Array:
+    """Of the mean over the first axis. A diverged run counts as a coin."""
+    mean = np.nan_to_num(runs, nan=0.5).mean(0)
+    return np.asarray(logit(mean.clip(_NEARLY_SURE, 1 - _NEARLY_SURE)))

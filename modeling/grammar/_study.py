@@ -1,0 +1,199 @@
+"""The stages of a grammar study, and what each stores."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from experiments.common.seeding import digest
+from experiments.grammars import Grammar
+from experiments.sessions.cohort import Cohort
+from experiments.sessions.histories import History
+from modeling.grammar._entrant import Entrant
+from modeling.grammar._learner import settings_of
+from modeling.grammar._predictions import material_of, predict
+from modeling.grammar._record import course_digests, describe_learner, describe_sessions, revise
+from modeling.grammar._search import baseline_units, search_units
+from modeling.grammar._yoked import yoked_units
+from modeling.grammar.learners import Network
+from modeling.grammar.settings import Course, Settings, networks
+from modeling.runs.devices import Compute, one_fast_thread
+from modeling.runs.estimate import Estimate, seconds_of
+from modeling.runs.folder import RunFolder, Sharing, look_at_run, open_run
+from modeling.runs.jobs import Unit, part_path
+
+# From a participant, each learner's file of predictions and a seed, to tables by name.
+Weigh = Callable[[History, Mapping[str, Path], int], Mapping[str, pd.DataFrame]]
+
+_SEARCHED = ("curves", "lengths")
+_WEIGHED = ("evidence", "predicted_answers", "simulated_evidence")
+# A unit takes about half a second.
+_SHARING = Sharing(jobs_a_batch=120)
+_N_TIMED = 11
+
+
+@dataclass(frozen=True)
+class Study:
+    """
+    Attributes
+    ----------
+    courses, cohorts, searched : the search's grammars, participants and learners
+    entrants : the learners that are weighed against each participant's answers
+    pupils : each participant's trials, and the entrants that can take them
+    sessions, rules : each grammar's rows, and its definition or, for a mere label, None
+    n_trials : of the search, if the user gave it
+    """
+
+    settings: Settings
+    courses: list[Course]
+    cohorts: list[Cohort]
+    searched: list[Entrant]
+    entrants: list[Entrant]
+    sessions: dict[str, pd.DataFrame]
+    pupils: dict[History, list[Entrant]]
+    rules: dict[str, Grammar | None]
+    n_trials: int | None
+    compute: Compute
+
+    @property
+    def simulated(self) -> bool:
+        return any(rows["simulated"].any() for rows in self.sessions.values())
+
+    def open(self, out: Path, progress: bool) -> AbstractContextManager[RunFolder]:
+        files = [file for rows in self.sessions.values() for file in rows["file"].unique()]
+        return open_run(
+            out,
+            self._fixed,
+            inputs={file: hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files},
+            compute=self.compute,
+            progress=progress,
+            revise=partial(revise, out, self._current),
+        )
+
+    def estimate(self, out: Path) -> Estimate:
+        run = look_at_run(out, self._fixed, self.compute, partial(revise, out, self._current))
+        device, n_networks, seconds, n_timed = self.compute.local, 0, 0.0, 0
+        searching: list[Unit] = []
+        for entrant in self.searched:
+            units = search_units(self.settings, self._courses(run), [entrant], device)
+            missing = [unit for unit in units if not run.has(unit.name, _SEARCHED)]
+            # Evenly from the first seed's, since every seed costs the same.
+            shapes = missing[: max(1, len(missing) // self.settings.n_seeds)]
+            timed = shapes[:: 1 + len(shapes) * len(self.searched) // _N_TIMED]
+            seconds, n_timed = seconds + _mean_seconds(timed) * len(missing), n_timed + len(timed)
+            is_network = isinstance(entrant.learner, Network)
+            size = (
+                self.settings.n_learning_rates if is_network else len(settings_of(entrant.learner))
+            )
+            n_networks += size * len(missing)
+            searching += missing
+        missing = [u for u in self._predictions() if not run.has(u.name, ["predictions"])]
+        seconds += _mean_seconds(missing[: len(self.entrants)]) * len(missing)
+        basis = f"From {n_timed} stacks of networks, timed on this computer's {device}."
+        basis += (
+            " It includes the learners' predictions for each participant. "
+            "Yoked networks and the evidence come on top."
+        ) * bool(self.pupils)
+        n_jobs = run.count_jobs(missing or searching, _SHARING)
+        return Estimate(n_networks, n_jobs, (seconds, seconds), basis)
+
+    def weigh(self, run: RunFolder, weigh: Weigh) -> None:
+        """Write evidence.csv and its companions, and drop what is stored of those who have left."""
+        run.compute_units("Predictions", ["predictions"], self._predictions, _SHARING)
+        names = run.fill("Evidence", _WEIGHED, partial(self._evidence, run, weigh), _SHARING)
+        run.keep_only(_WEIGHED, {*names}.__contains__)
+        # A learner that is left out today keeps its predictions, in case it is asked for again.
+        present = {*self._lessons.values()}
+        run.keep_only(["predictions"], lambda name: name.partition("_")[0] in present)
+
+    def search(self, run: RunFolder) -> None:
+        """Write curves.csv, lengths.csv and baseline.csv."""
+        courses = self._courses(run)
+        units = partial(search_units, self.settings, courses, self.searched, self.compute.device)
+        run.fill("Search", _SEARCHED, units, _SHARING)
+        # Too quick to be worth starting workers for.
+        here = replace(run, compute=Compute("cpu", 1), progress=False)
+        here.fill("Baseline", ["baseline"], partial(baseline_units, self.settings, courses))
+
+    def yoke(self, run: RunFolder, chosen: pd.DataFrame) -> None:
+        """Write yoked.csv, if there are participants to compare curves with."""
+        courses, device = self._courses(run), self.compute.device
+        arguments = (self.settings, courses, self.cohorts, self.searched, chosen, device)
+        names = run.fill("Yoked networks", ["yoked"], partial(yoked_units, *arguments), _SHARING)
+        run.keep_only(["yoked"], {*names}.__contains__)
+
+    def _courses(self, run: RunFolder) -> list[Course]:
+        now, first = course_digests(run.settings), run.settings["began_with"]
+        tags = {name: f"_{found}" * (found != first[name]) for name, found in now.items()}
+        return [replace(course, tag=tags[course.grammar.name]) for course in self.courses]
+
+    @cached_property
+    def _lessons(self) -> dict[History, str]:
+        """A digest of all that a learner gets from each participant. Their answers are no part."""
+        return {
+            history: digest(
+                history.grammar,
+                history.participant,
+                repr(material_of(history, self.rules[history.grammar])),
+                history.trials[["string", "grammatical", "taught"]].to_numpy().tolist(),
+            )
+            for history in self.pupils
+        }
+
+    def _predictions(self) -> Iterator[Unit]:
+        for history, entrants in self.pupils.items():
+            for entrant in entrants:
+                arguments = (entrant, history, self.rules[history.grammar], self.settings.seed)
+                yield Unit(
+                    self._unit(history, entrant), partial(predict, *arguments), _about(history)
+                )
+
+    def _evidence(self, run: RunFolder, weigh: Weigh) -> Iterator[Unit]:
+        for history, entrants in self.pupils.items():
+            units = {entrant.learner.name: self._unit(history, entrant) for entrant in entrants}
+            paths = {name: part_path(run.path, unit, "predictions") for name, unit in units.items()}
+            name = digest(history.digest, history.group, *units.values())
+            yield Unit(name, partial(weigh, history, paths, self.settings.seed), _about(history))
+
+    def _unit(self, history: History, entrant: Entrant) -> str:
+        return f"{self._lessons[history]}_{entrant.key}"
+
+    @cached_property
+    def _current(self) -> dict[str, Any]:
+        """What follows the sessions and the choice of learners, and so may change in a run."""
+        return {
+            "grammars": {course.grammar.name: course.grammar.to_dict() for course in self.courses},
+            "checkpoints": {course.grammar.name: course.checkpoints for course in self.courses},
+            "sessions": describe_sessions(self.sessions),
+            "searched": [entrant.learner.name for entrant in self.searched],
+            "learners": {
+                entrant.learner.name: describe_learner(entrant.learner) | {"key": entrant.key}
+                for entrant in (self.entrants if self.pupils else self.searched)
+            },
+            "n_trials": self.n_trials,
+        }
+
+    @cached_property
+    def _fixed(self) -> dict[str, Any]:
+        n_rates = self.settings.n_learning_rates
+        rates = {a: networks()[a].learning_rates(n_rates) for a in self.settings.architectures}
+        held = (
+            {}
+            if self.sessions
+            else {key: self._current[key] for key in ("grammars", "checkpoints")}
+        )
+        return {"study": "grammar", **asdict(self.settings), "learning_rates": rates, **held}
+
+
+def _about(history: History) -> str:
+    return f"Participant {history.participant} of grammar {history.grammar}"
+
+
+def _mean_seconds(units: list[Unit]) -> float:
+    with one_fast_thread():
+        return sum(seconds_of(unit.compute) for unit in units) / max(len(units), 1)
