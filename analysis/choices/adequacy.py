@@ -12,6 +12,7 @@ from scipy import stats
 WINDOW = 40
 MAX_WINDOWS = 25
 N_FLIPS = 999
+MISFIT_BELOW = 0.05
 MAX_STRINGS = 500
 # Flipping the signs of fewer people cannot give p < 0.05.
 MIN_PARTICIPANTS = 6

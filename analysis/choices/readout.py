@@ -5,9 +5,11 @@
 `previous` is the last answer given: +1 for yes, −1 for no, and 0 before the first.
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
@@ -20,6 +22,8 @@ LAPSES = np.array([0.05, 0.15, 0.35, 0.6])
 BIAS_SD, MAX_BIAS = 0.75, 2.0
 STICKINESS_SD, MAX_STICKINESS = 0.5, 1.5
 
+_REACH = -logit(CLIP)
+_N_TERMS = 72
 # Bias and stickiness share one step, so their sums take few values: the offsets.
 _STEP = 0.25
 _BIAS, _STICKINESS = (
@@ -42,11 +46,11 @@ class Readout(NamedTuple):
 
 def prepare(log_odds: Array, study: bool) -> Array:
     """Clip log odds (n_settings, n_answers). After study they are familiarities: standardise."""
-    if not study:
-        return log_odds.clip(logit(CLIP), -logit(CLIP))
-    spread = log_odds.std(-1, keepdims=True)
-    centred = log_odds - log_odds.mean(-1, keepdims=True)
-    return np.asarray(centred / np.where(spread > 1e-9, spread, np.inf))
+    if study:
+        spread = log_odds.std(-1, keepdims=True)
+        centred = log_odds - log_odds.mean(-1, keepdims=True)
+        log_odds = centred / np.where(spread > 1e-9, spread, np.inf)
+    return log_odds.clip(-_REACH, _REACH)
 
 
 def simulate(log_odds: Array, readouts: Array, rng: np.random.Generator) -> Array:
@@ -72,22 +76,38 @@ class Answers:
             counted, answers.shape
         )[:, None]
         said = [among & answers[:, None], among & ~answers[:, None]]
-        # (2, 3 n_sequences, n_answers): which terms of the likelihood each sum takes.
-        self._terms = np.reshape(said, (2, -1, answers.shape[1])).astype(np.float32)
+        # Which answers each sum takes: of each sequence, after each previous answer, yes and no.
+        self._terms = np.stack(said, 2).reshape(-1, answers.shape[1]).astype(np.float32)
 
     def weigh(self, log_odds: Array) -> "Posterior":
-        """The evidence for one setting's log odds (n_answers,), averaged over the read-outs."""
-        belief = expit(log_odds[:, None, None] * SLOPES[:, None] + _OFFSETS).astype(np.float32)
-        lapses = LAPSES.astype(np.float32)[:, None, None]
-        p_yes = (lapses / 2 + (1 - lapses) * belief[:, None]).reshape(len(log_odds), -1)
-        sums = self._terms[0] @ np.log(p_yes) + self._terms[1] @ np.log(1 - p_yes)
+        """The evidence for one setting's prepared log odds (n_answers,), over all read-outs."""
+        basis = np.cos(np.outer(np.arccos(log_odds / _REACH), range(_N_TERMS))).astype(np.float32)
+        sums = (self._terms @ basis).reshape(-1, 2 * _N_TERMS) @ _series()[1]
         sums = sums.reshape(-1, 3, len(_SLOPE), len(_OFFSETS))
-        joint = sum(sums[:, side].take(_PLACES[side], -1) for side in range(3)) + _LOG_PRIOR
-        peak = joint.max((1, 2), keepdims=True)
+        weights = sums[:, 0].take(_PLACES[0], -1)
+        for side in (1, 2):
+            weights += sums[:, side].take(_PLACES[side], -1)
+        weights += _LOG_PRIOR
+        weights -= (peak := weights.max((1, 2), keepdims=True))
         # The floor changes no sum, and keeps out denormal numbers, which are slow.
-        weights = np.exp(np.maximum(joint - peak, -60))
-        total = weights.sum((1, 2), dtype=float)
-        return Posterior(peak.ravel() + np.log(total), weights, p_yes, self._previous)
+        np.exp(weights.clip(-40, out=weights), out=weights)
+        return Posterior(
+            peak.ravel().astype(float) + np.log(weights.sum((1, 2))), weights, basis, self._previous
+        )
+
+
+@cache
+def _series() -> tuple[Array, Array]:
+    """Chebyshev coefficients of P(yes), and of log P(yes) above log P(no), in the log odds.
+
+    Each has a column for every slope, lapse and offset. Summing a few terms over the trials then
+    gives every read-out's likelihood, to 0.001, without a logarithm for each trial and read-out.
+    """
+    nodes = chebyshev.chebpts1(_N_TERMS)
+    belief = expit(_REACH * nodes[:, None, None] * _SLOPE[:, None] + _OFFSETS)
+    p = (_LAPSE[:, None] / 2 + (1 - _LAPSE[:, None]) * belief).reshape(_N_TERMS, -1)
+    yes, *logs = (chebyshev.chebfit(nodes, f, _N_TERMS - 1) for f in (p, np.log(p), np.log1p(-p)))
+    return yes.astype(np.float32), np.vstack(logs).astype(np.float32)
 
 
 class Posterior(NamedTuple):
@@ -95,7 +115,7 @@ class Posterior(NamedTuple):
 
     log_evidence: Array
     weights: Array
-    p_yes: Array
+    basis: Array
     previous: Array
 
     def mean(self, sequence: int) -> Readout:
@@ -107,5 +127,6 @@ class Posterior(NamedTuple):
         """P(yes) (n_sequences, n_answers), each under its own sequence's posterior."""
         weights = self.weights / self.weights.sum((1, 2), keepdims=True)
         by_offset = weights[:, None] @ np.eye(len(_OFFSETS), dtype=np.float32)[_PLACES]
-        each_side = by_offset.reshape(len(weights), 3, -1) @ self.p_yes.T
+        each_side = by_offset.reshape(3 * len(weights), -1) @ _series()[0].T @ self.basis.T
+        each_side = each_side.reshape(len(weights), 3, -1)
         return np.take_along_axis(each_side, self.previous[:, None], 1)[:, 0]

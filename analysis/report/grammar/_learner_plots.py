@@ -15,7 +15,7 @@ from analysis.report.grammar._plots import panels_for
 
 Draw = Callable[[Mapping[str, pd.DataFrame]], Figure]
 
-MIN_ANSWERS = 3
+MIN_ANSWERS = 5
 _DARK, _LIGHT = "#0072b2", "#a9c9dd"
 
 

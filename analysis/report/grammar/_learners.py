@@ -20,7 +20,6 @@ from experiments.common.errors import InputError
 from experiments.common.seeding import generator
 
 _N_WORST = 10
-_MISFIT_BELOW = 0.05
 _QUALITY, _RECOVERY = "How good is the best learner?", "Model recovery"
 _PAPER = f"The paper's question, {FF} against {RNN}"
 
@@ -108,8 +107,9 @@ class LearnerSection:
         if (quality := self._qualities[0].get(verdict.label)) and quality.learner == leader:
             found = quality.explained
             text += (
-                f" It predicts {found.predicted:.0%} of held-out answers, and "
-                f"{verdict.yardstick} {found.predicted_by_baseline:.0%}."
+                f" It predicts {found.predicted:.0%} of held-out answers, against "
+                f"{found.predicted_by_baseline:.0%} for {verdict.yardstick}, which only matches "
+                "accuracy."
             )
         return text
 
@@ -122,11 +122,12 @@ class LearnerSection:
         if poor := [
             f"{quality.learner} on {label}"
             for label, quality in self._qualities[0].items()
-            if quality.p_misfit < _MISFIT_BELOW and quality.learner == self._verdicts[label].leader
+            if quality.p_misfit < adequacy.MISFIT_BELOW
+            and quality.learner == self._verdicts[label].leader
         ]:
             text += (
                 f" Participants share answers that the best learner misses: {listed(poor)} "
-                f"(p < {_MISFIT_BELOW})."
+                f"(p < {adequacy.MISFIT_BELOW})."
             )
         return text
 
@@ -137,7 +138,8 @@ class LearnerSection:
             outcomes.setdefault(outcome, []).append(label)
         text = "; ".join(f"{outcome} on {listed(labels)}" for outcome, labels in outcomes.items())
         if beaten := [label for label in self._pairs if self._verdicts[label].leader not in PAIR]:
-            text += f". On {listed(beaten)}, another learner leads both"
+            where = "Everywhere" if len(beaten) == len(self._pairs) > 1 else f"On {listed(beaten)}"
+            text += f". {where}, another learner is ahead of both"
         return f"{_PAPER}: {text}."
 
     def items(self) -> Iterator[Item]:
@@ -150,8 +152,9 @@ class LearnerSection:
         )
         tables = {label: verdict.table() for label, verdict in self._verdicts.items()}
         caption = (
-            "Each learner's estimated share of the population. A dark bar is a named learner, "
-            "and the numbers count the participants whom it explains best."
+            "Each learner's estimated share of the population, which a small sample pulls toward "
+            "equal shares. A dark bar is a named learner. The numbers count the participants whom "
+            "each explains best."
         )
         yield from _plot("verdict", caption, plots.plot_verdict, tables)
         caption = "The learners' standing. Frequency is the estimated share of the population."
@@ -230,9 +233,8 @@ class LearnerSection:
     def _pair_items(self) -> Iterator[Item]:
         if not self._pairs:
             raise InputError(f"{FF} and {RNN} were not both among the learners for these sessions.")
-        yield self._papers_question()
-        caption = "The same comparison, between these two alone."
-        yield Table("paper_question", caption, verdict_table(self._pairs.values()), folded=True)
+        caption = "The same comparison between these two alone, however poor both may be."
+        yield Table("paper_question", caption, verdict_table(self._pairs.values()))
 
     def _recovery_items(self) -> Iterator[Item]:
         found, left_out = self._confusions
