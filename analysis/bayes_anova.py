@@ -20,9 +20,19 @@ _EXTRAS = ("inclusion", "post_hoc", "sensitivity")
 def _main(
     table: Annotated[Path, Argument(help="CSV or .xlsx, with one observation a row.")],
     dv: Annotated[str, Option(help="The outcome's column.")],
-    factor: Annotated[list[str], Option(help="A factor's column. Repeatable, up to four.")],
+    factor: Annotated[
+        list[str] | None, Option(help="A factor's column. Repeatable, up to four.")
+    ] = None,
+    between: Annotated[
+        list[str] | None,
+        Option(help="A factor whose levels have different people, even if ids recur. Repeatable."),
+    ] = None,
+    within: Annotated[
+        list[str] | None, Option(help="A factor that is a repeated measure. Repeatable.")
+    ] = None,
     subject: Annotated[
-        str | None, Option(help="The ids' column. A factor that varies within an id is repeated.")
+        str | None,
+        Option(help="The ids' column. Unless declared, a factor that varies within ids is within."),
     ] = None,
     r_fixed: Annotated[float, Option(help="Width of the prior on factors' effects.")] = 0.5,
     r_random: Annotated[float, Option(help="Width of the prior on subjects' effects.")] = 1.0,
@@ -37,22 +47,26 @@ def _main(
 
     \b
     Example:
-      python analysis/bayes_anova.py scores.csv --dv accuracy --factor agent --factor bin \\
+      python analysis/bayes_anova.py scores.csv --dv accuracy --between agent --within bin \\
         --subject subject --out anova.csv
     """
     # Imported late: they take seconds, which --help would pay.
     from analysis.bayes.anova import compare_models
-    from analysis.bayes.design import make_design, varying_within
+    from analysis.bayes.inputs import check_width
     from analysis.bayes.long_table import read_long_table
+    from analysis.bayes.roles import guess_design
     from experiments.common.tables import write_table
 
     paths = [out, *(out.with_name(f"{out.stem}_{n}.csv") for n in _EXTRAS)] if out else []
     if any(path.exists() and path.samefile(table) for path in paths):
         raise InputError(f"--out would overwrite {table}. Choose another name.")
-    data = read_long_table(table, dv, [*factor, *([subject] if subject else [])])
+    check_width("--r-fixed", r_fixed)
+    check_width("--r-random", r_random)
+    factor, between, within = factor or [], between or [], within or []
+    data = read_long_table(table, dv, [*factor, *between, *within, *([subject] if subject else [])])
     try:
-        within = varying_within(data, factor, subject) if subject else []
-        result = compare_models(make_design(data, dv, factor, within, subject), r_fixed, r_random)
+        design = guess_design(data, dv, factor, between, within, subject)
+        result = compare_models(design, r_fixed, r_random)
     except InputError as error:
         raise InputError(f"{table}: {error}") from None
     print(result)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from analysis.bayes.inputs import is_constant, sample, sign_of
+from analysis.bayes.inputs import is_constant, pairs, sign_of
 from analysis.bayes.integration import widening_grid
 from experiments.common.errors import InputError
 
@@ -32,19 +32,20 @@ def bayes_correlation(
 
     Parameters
     ----------
+    x, y : paired by label if both have labels, as two Series do; otherwise by position.
+        A pair with a masked value is left out.
     alternative : "two-sided", "greater" or "less"
     kappa : width of the stretched beta prior; 1 is uniform, as in JASP, and R's default is 1/3
 
     Raises
     ------
     InputError
-        For under four pairs, missing values, a constant variable or a perfect correlation.
+        For under four pairs, missing values, labels that do not pair up, a constant variable or
+        a perfect correlation.
     """
-    sign, first, second = sign_of(alternative), sample("x", x, 4), sample("y", y, 4)
+    sign, (first, second) = sign_of(alternative), pairs(x, y, 4)
     if not 0.01 <= kappa <= 2:
         raise InputError(f"kappa must be from 0.01 to 2; got {kappa}.")
-    if len(first) != len(second):
-        raise InputError(f"x and y must match; got {len(first)} and {len(second)} values.")
     if is_constant(first) or is_constant(second):
         raise InputError("A variable is constant, so it has no correlation.")
     pearson = stats.pearsonr(first, second)

@@ -123,13 +123,8 @@ def _take_slopes(rows: Array, design: Design) -> Iterator[_Stratum]:
 
     The highest term has none: with one value a cell, it could not be told from the error.
     """
-    sizes = {factor: design.n_levels(factor) for factor in design.within}
     for number, term in enumerate(terms_of(design.within)[:-1], start=1):
-        bases = (
-            linalg.helmert(n, full=True)[slice(1, n) if f in term else slice(1)]
-            for f, n in sizes.items()
-        )
-        basis = reduce(np.kron, bases)  # (n_contrasts, n_cells)
+        basis = design.contrasts(design.within, term)
         scores = basis @ rows.reshape(-1, basis.shape[1], rows.shape[1])
         rows -= (basis.T @ scores).reshape(rows.shape)
         scores = scores.reshape(-1, rows.shape[1])

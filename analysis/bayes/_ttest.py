@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from analysis.bayes.inputs import check_width, is_constant, sample, sign_of
+from analysis.bayes.inputs import check_width, is_constant, pairs, sample, sign_of
 from analysis.bayes.integration import integrate_g
 from experiments.common.errors import InputError
 
@@ -40,13 +40,15 @@ def bayes_ttest(
 
     Parameters
     ----------
+    x, y : masked values are left out, and so are their partners if `paired`
+    paired : by label if both have labels, as two Series do; otherwise by position
     alternative : "two-sided", "greater" or "less", of x
     r : width of the Cauchy prior on the effect size
 
     Raises
     ------
     InputError
-        For too few values, missing ones, or zero variance.
+        For too few values, missing ones, zero variance, or labels that do not pair up.
 
     Examples
     --------
@@ -56,18 +58,17 @@ def bayes_ttest(
     import pingouin  # Takes seconds, which an ANOVA alone need not pay.
 
     check_width("r", r)
-    sign, first = sign_of(alternative), sample("x", x, 2)
-    second = sample("y", y, 2) if np.ndim(y) else sample("y", np.ravel(y), 1)[0]
+    sign = sign_of(alternative)
+    if not np.ndim(y):
+        first, second = sample("x", x, 2), sample("y", np.ma.ravel(y), 1)[0]
+    else:
+        first, second = pairs(x, y, 2) if paired else (sample("x", x, 2), sample("y", y, 2))
     if second.ndim and not paired:
         flat = is_constant(first) and is_constant(second)
         sizes = len(first), len(second)
         n, dof = sizes[0] * sizes[1] / sum(sizes), sum(sizes) - 2
         squares = first.var() * sizes[0] + second.var() * sizes[1]
     else:
-        if second.ndim and len(first) != len(second):
-            raise InputError(
-                f"Paired samples must match; got {len(first)} and {len(second)} values."
-            )
         flat = is_constant(first - second, first, second)
         sizes, n, dof = (len(first), 1), len(first), len(first) - 1
         squares = (first - second).var() * n

@@ -57,9 +57,28 @@ class BayesAnova:
         table = pd.concat(tables, ignore_index=True)
         return table[["r_fixed", *self.inclusion.columns, "best_model"]]
 
-    def classical(self) -> pd.DataFrame:
-        """pingouin's F tests. Raises InputError for a design that it does not cover."""
-        return classical_anova(self._design)
+    def classical(self, ss_type: int = 2) -> pd.DataFrame:
+        """F tests, as from R's ``aov`` with an error stratum for each within term.
+
+        Parameters
+        ----------
+        ss_type : the type of sums of squares, which matters only if groups differ in size.
+            1 is ``aov``'s, and depends on the factors' order; 2 is the default of R's
+            ``car::Anova``; 3 is the default of JASP and SPSS.
+
+        Returns
+        -------
+        DataFrame
+            One row a ``term``: ``dof1``, ``dof2``, ``F``, ``p``, ``partial_eta_squared``,
+            ``generalized_eta_squared``, and a ``note`` if it has no test. Terms with a within
+            factor also have ``p_greenhouse_geisser`` and its ``epsilon``.
+
+        Raises
+        ------
+        InputError
+            If too few subjects have every cell. The others are left out, with a warning.
+        """
+        return classical_anova(self._design, ss_type)
 
     def _levels(self, factor: str) -> str:
         counts = self._design.table[factor].value_counts(sort=False)

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations, product
 from math import prod
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
+from analysis.bayes.integration import Array
 from experiments.common.errors import InputError, warn
 
 MAX_FACTORS = 4
@@ -40,6 +43,17 @@ class Design:
     def n_levels(self, *factors: str) -> int:
         return prod(len(self.table[factor].cat.categories) for factor in factors)
 
+    def contrasts(self, factors: Term, term: Term) -> Array:
+        """A term's orthonormal contrasts (n_contrasts, n_cells) over the cells of `factors`.
+
+        The last factor changes fastest. The term () is the mean.
+        """
+        bases = (
+            linalg.helmert(self.n_levels(f), full=True)[slice(1, None) if f in term else slice(1)]
+            for f in factors
+        )
+        return reduce(np.kron, bases, np.ones((1, 1)))
+
 
 def terms_of(factors: Term) -> list[Term]:
     """Main effects, then interactions of two factors, and so on."""
@@ -52,21 +66,6 @@ def models_of(factors: Term) -> list[tuple[Term, ...]]:
     for term in terms_of(factors):
         models += [(*model, term) for model in models if set(terms_of(term)[:-1]) <= set(model)]
     return sorted(models, key=len)
-
-
-def varying_within(data: pd.DataFrame, factors: Sequence[str], subject: str) -> list[str]:
-    """The factors of which subjects have several levels."""
-    within = []
-    for factor in factors:
-        varies = data.groupby(subject)[factor].nunique() > 1
-        # One mistyped row must not turn a group into a repeated measure.
-        if 0 < varies.mean() < 0.5:
-            raise InputError(
-                f"Only {varies.sum()} of {len(varies)} ids, such as {varies.idxmax()!r}, have "
-                f"several levels of {factor!r}. Ids must be unique across groups."
-            )
-        within += [factor] * bool(varies.any())
-    return within
 
 
 def make_design(

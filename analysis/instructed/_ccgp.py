@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from analysis.bayes.inputs import row_labels
 from analysis.bayes.integration import Array
 from analysis.bayes.wording import signed
 from analysis.instructed._decoding import Pair, cross_decode, p_value
@@ -76,7 +77,7 @@ def ccgp(
     Raises
     ------
     InputError
-        For missing values, shapes or pandas indexes that differ, or a context that lacks a class.
+        For missing or masked values, shapes or indexes that differ, or a context without a class.
 
     Examples
     --------
@@ -124,11 +125,10 @@ def ccgp(
 
 
 def _split(activity: ArrayLike, labels: ArrayLike, contexts: ArrayLike) -> dict[object, Pair]:
-    given = activity, labels, contexts
-    indexes = [part.index for part in given if isinstance(part, pd.Series | pd.DataFrame)]
+    indexes = [i for i in map(row_labels, (activity, labels, contexts)) if i is not None]
     if not all(index.equals(indexes[0]) for index in indexes):
         raise InputError(
-            "activity, labels and contexts have different pandas indexes, so their rows may be "
+            "activity, labels and contexts have different indexes, so their rows may be "
             "different trials. Align them, or pass .to_numpy() to match them by position."
         )
     try:

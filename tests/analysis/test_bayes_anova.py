@@ -9,6 +9,8 @@ from analysis.bayes import bayes_anova, bayes_ttest
 from analysis.bayes._likelihood import Likelihood
 from analysis.bayes.design import models_of
 from analysis.bayes.long_table import read_long_table
+from analysis.bayes.roles import guess_design
+from analysis.report.grammar._shared import anova_tables
 from experiments import InputError, InputWarning
 from tests.analysis.quadrature import log_marginal
 
@@ -166,6 +168,35 @@ def test_classical_tests_equal_scipys():
     assert both[["term", "dof2"]].to_numpy().tolist()[-1] == ["my group:time", 18]
 
 
+def test_classical_tests_leave_out_subjects_who_lack_a_cell():
+    data = table((8,), time=2)
+    wide = data.pivot(index="subject", columns="time", values="y")[1:]
+    with pytest.warns(InputWarning, match="leaves out the 1 subjects"):
+        found = bayes_anova(data[1:], "y", within="time", subject="subject").classical()
+    assert found["p"].item() == pytest.approx(stats.ttest_rel(wide[0], wide[1]).pvalue)
+
+
+def test_an_effect_without_error_has_a_note_and_no_f():
+    """As with shares of each subject's responses, which all have the same mean."""
+    data = table(time=3)
+    data["y"] = np.exp(data["y"]) / np.exp(data["y"]).groupby(data["subject"]).transform("sum")
+    found = bayes_anova(data, "y", **MIXED).classical()
+    assert found["F"].isna().tolist() == (found["note"] != "").tolist() == [True, False, False]
+
+
+@pytest.mark.filterwarnings("ignore:The classical ANOVA leaves out")
+def test_a_report_gives_f_tests_of_few_people_or_the_reason_for_none():
+    few = table((3,), time=4)
+    fits = {
+        name: bayes_anova(rows, "y", within="time", subject="subject")
+        for name, rows in {"A": few, "B": few.drop(index=[0, 5])}.items()
+    }
+    *_, tests, left_out = anova_tables("blocks", "Accuracy", fits)
+    assert tests.rows[["grammar", "dof1", "dof2"]].to_numpy().tolist() == [["A", 3, 6]]
+    assert left_out.analysis == "Accuracy: F tests (B)"
+    assert left_out.reason.startswith("Only 1 of 3 subjects have every level of time")
+
+
 def test_trials_are_averaged_and_missing_values_counted():
     data = table(time=3, trial=4)
     means = data.groupby(["subject", "group", "time"], as_index=False)["y"].mean()
@@ -221,6 +252,63 @@ def test_the_command_reads_a_spreadsheets_file_and_finds_the_design(script, tmp_
     assert len(pd.read_csv(tmp_path / "f_sensitivity.csv")) == 9
     refused = script("analysis/bayes_anova.py", path, *options, "--out", path)
     assert refused.returncode == 1 and "would overwrite" in refused.stderr
+
+
+def restarted(data):
+    """Each group's people are numbered from 0."""
+    return data.assign(subject=data["subject"].str[2:])
+
+
+def test_the_command_doubts_ids_that_start_again_until_it_is_told(script, tmp_path):
+    data, path = table((9, 6)), tmp_path / "scores.csv"
+    restarted(data).to_csv(path, index=False)
+    command = ["analysis/bayes_anova.py", path, "--dv", "y", "--subject", "subject"]
+    guessed = script(*command, "--factor", "group")
+    assert "3 of 9 ids lack a level" in guessed.stderr and '--between "group"' in guessed.stderr
+    told = script(*command, "--factor", "group", "--between", "Group", "--out", tmp_path / "f.csv")
+    assert "by group (between);" in told.stdout and not told.stderr
+    found = pd.read_csv(tmp_path / "f_inclusion.csv")["log_bf_matched"].item()
+    assert found == pytest.approx(log_marginal(data, ["group"]), abs=0.01)
+
+
+def test_a_declared_group_keeps_its_peoples_repeated_measures_together():
+    data = table((6, 6), time=3).astype({"time": str})
+    design = guess_design(restarted(data), "y", [], ["group"], ["time"], "subject")
+    assert design.within == ("time",)
+    assert design.table["subject"].cat.codes.tolist() == np.arange(12).repeat(3).tolist()
+
+
+def test_groups_of_one_size_are_doubted_and_true_repeated_measures_are_not():
+    groups = restarted(table((30, 30)))
+    with pytest.warns(InputWarning, match="not clearly more alike"):
+        guess_design(groups, "y", ["group"], [], [], "subject")
+    # Any warning fails these two.
+    assert guess_design(groups, "y", [], [], ["group"], "subject").within == ("group",)
+    assert guess_design(table((30,), time=2), "y", ["time"], [], [], "subject").within == ("time",)
+
+
+def test_one_row_in_the_wrong_group_is_noticed_whether_or_not_groups_are_declared():
+    data = table((6, 6), time=3)
+    data.loc[0, "group"] = "g1"
+    with pytest.raises(InputError, match="Only 1 of 12 ids, such as 's00'"):
+        guess_design(data, "y", ["group"], [], ["time"], "subject")
+    with pytest.warns(InputWarning, match="'s00' is in several groups"):
+        guess_design(data, "y", [], ["group"], ["time"], "subject")
+
+
+@pytest.mark.parametrize(
+    ("between", "within", "subject", "cause"),
+    [
+        (["time"], ["time"], "subject", "both --between and --within"),
+        ([], ["time"], None, "--within needs --subject"),
+        ([], ["group"], "subject", "it is a between factor"),
+        (["subject"], [], "subject", "given twice"),
+        ([], [], "subject", "Name a factor"),
+    ],
+)
+def test_impossible_roles_are_named(between, within, subject, cause):
+    with pytest.raises(InputError, match=cause):
+        guess_design(table(time=3), "y", [], between, within, subject)
 
 
 @pytest.mark.parametrize(

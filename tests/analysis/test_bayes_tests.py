@@ -1,5 +1,6 @@
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import integrate, stats
 
@@ -72,6 +73,39 @@ def test_extreme_correlations_equal_the_closed_form(r, n):
     assert (found["greater"] > found["less"]) == (r > 0) and np.isfinite([*found.values()]).all()
 
 
+X, Y = (
+    pd.Series(values + shift, [f"p{n}" for n in range(10)])
+    for values, shift in zip(with_r(0.8, 10), (0.4, 0), strict=True)
+)
+SHUFFLED = [3, 9, 0, 4, 1, 8, 2, 7, 5, 6]
+CELLS = pd.MultiIndex.from_product([range(2), range(5)], names=["group", "number"])
+
+
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [
+        (X, Y.iloc[SHUFFLED]),
+        (X.reset_index(drop=True).sort_values(), Y.reset_index(drop=True)),
+        (X.set_axis(CELLS), Y.set_axis(CELLS).swaplevel().sort_index()),
+        (X.to_xarray(), Y.iloc[SHUFFLED].to_xarray()),
+        (X.set_axis([0, 1] * 5), Y.set_axis([0, 1] * 5)),
+        (X.iloc[SHUFFLED], Y.to_numpy()[SHUFFLED]),
+        (np.ma.masked_equal([99, *X, 5], 99), np.ma.masked_invalid([5, *Y, np.nan])),
+        (pd.Series([*X, 5]), np.ma.masked_equal([*Y, 99], 99)),
+    ],
+    ids=["ids", "sorted", "levels", "xarray", "repeats", "one unlabelled", "masks", "one mask"],
+)
+def test_pairs_follow_labels_and_masks(x, y):
+    assert bayes_correlation(x, y).r == pytest.approx(0.8)
+    assert bayes_ttest(x, y, paired=True).t == pytest.approx(stats.ttest_rel(X, Y).statistic)
+
+
+def test_unpaired_samples_ignore_labels_and_lose_only_their_own_masked_values():
+    x = np.ma.masked_equal([99, *X], 99)
+    assert bayes_ttest(x, Y[2:]).t == pytest.approx(stats.ttest_ind(X, Y[2:]).statistic)
+    assert bayes_ttest(x, 0.1).t == pytest.approx(stats.ttest_1samp(X, 0.1).statistic)
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
@@ -82,6 +116,15 @@ def test_extreme_correlations_equal_the_closed_form(r, n):
         (lambda: bayes_ttest([1, 2], np.nan), "missing"),
         (lambda: bayes_ttest([1]), "at least 2"),
         (lambda: bayes_ttest([1, 2], [1, 2, 4], paired=True), "2 and 3"),
+        (lambda: bayes_ttest(X, Y[1:], paired=True), "'p0' is only in x"),
+        (lambda: bayes_correlation(X[:-1], Y), "'p9' is only in y"),
+        (lambda: bayes_correlation(X, Y.reset_index(drop=True)), r"\.to_numpy\(\)"),
+        (lambda: bayes_correlation(X, pd.concat([Y, Y[:1]])), "'p0' is in y more than once"),
+        (lambda: bayes_correlation(X.to_dict(), Y), "x must be a list, array or Series"),
+        (lambda: bayes_correlation(X, Y.to_frame()), r"its shape is \(10, 1\)"),
+        (lambda: bayes_ttest(X.astype("Float64").where(X > 0)), "missing"),
+        (lambda: bayes_ttest(np.ma.masked_less([1, 2, 3], 3)), "x has 1"),
+        (lambda: bayes_ttest(X, np.ma.masked), "y has 0"),
         (lambda: bayes_ttest([1, 2], alternative="up"), "got 'up'"),
         (lambda: bayes_correlation([1, 2, 3, 4], [5] * 4), "constant"),
         (lambda: bayes_correlation([1, 2, 3, 4], [2, 4, 6, 8]), "perfect"),

@@ -115,6 +115,10 @@ def test_a_factorised_code_beats_the_null_whatever_the_names_order_or_balance():
         (dict(activity=np.ma.masked_equal(np.eye(8, 3), 1)), r"activity\[0, 0\] is missing"),
         (dict(labels=np.ma.masked_equal([0, 1] * 4, 1)), r"labels\[1\] is missing"),
         (dict(activity=pd.DataFrame(np.eye(8))[::-1], labels=pd.Series([0, 1] * 4)), "indexes"),
+        (
+            dict(labels=pd.Series([0, 1] * 4)[::-1].to_xarray(), contexts=pd.Series([0] * 8)),
+            "indexes",
+        ),
         (dict(n_null=1e3), "whole number"),
         (dict(contexts=["a"] * 8), "number of contexts"),
         (dict(contexts=[*"abababab"]), "Context a has no trial of 1"),

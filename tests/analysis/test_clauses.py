@@ -43,8 +43,10 @@ def test_a_planted_effect_is_found_and_seeds_are_not_counted_as_tasks():
         ({"Go": 1, "DM": 1, "DMS": 0.5}, "there are 1 and 2"),
         ({"Go": 1, "DM": 1, "DMS": 0.5, "DMNC": 0.5}, "Did you mean"),
         ({"Go": 1, "DM": 1, "DMS": 0.5, "DMC": np.nan}, "missing"),
+        ({"Go": 1, "DM": 1, "DMS": 0.5, "DMC": np.ma.masked}, "missing"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*converting a masked element")
 def test_bad_scores_are_named(scores, cause):
     with pytest.raises(InputError, match=cause):
         clause_test(scores)

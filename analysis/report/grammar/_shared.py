@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from analysis.bayes import BayesAnova
-from analysis.report._page import Item, Table, stacked
-from analysis.report._phrases import if_possible
+from analysis.report._page import Item, Table, for_each, stacked
 
 # More panels than this are unreadable, so a larger run gets tables alone.
 MAX_PANELS = 8
@@ -38,12 +37,11 @@ def anova_tables(
     yield Table(
         f"{name}_priors", "With half and twice the prior's width.", table(widths), folded=True
     )
-    # The three-way design has none in pingouin; its parts by grammar do.
-    if classical := {
-        g: t for g, fit in fits.items() if (t := if_possible(fit.classical)) is not None
-    }:
-        caption = "Classical F tests, of those who have every cell."
+    classical, untested = for_each(f"{what}: F tests", fits, BayesAnova.classical)
+    if classical:
+        caption = "Classical F tests, of those who have every cell. Sums of squares are of type 2."
         yield Table(f"{name}_classical", caption, table(classical), folded=True)
+    yield from untested
 
 
 def post_hoc(fits: Mapping[str, BayesAnova], factor: str) -> pd.DataFrame:
