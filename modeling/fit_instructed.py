@@ -74,7 +74,7 @@ def fit_instructed(
     """
     require_modeling("torch", "safetensors", "transformers", slurm=slurm)
     # Imported late: it takes seconds, which --help would pay.
-    from analysis.instructed.geometry import TABLES, geometry_tables
+    from analysis.instructed.geometry import TABLES, geometry_tables, mark_old_p
     from modeling.runs.devices import resolve_compute
     from modeling.sensorimotor.study import Analysis, plan_study
 
@@ -93,7 +93,8 @@ def fit_instructed(
     )
     if dry_run:
         return study.estimate(Path(out), max_steps)
-    return study.run(Path(out), Analysis(TABLES, geometry_tables), max_steps, progress)
+    analysis = Analysis(TABLES, geometry_tables, {"ccgp": mark_old_p})
+    return study.run(Path(out), analysis, max_steps, progress)
 
 
 _MODELS, _HOLDOUTS = ["sbert"], ["0"]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from analysis.bayes.inputs import row_labels
 from analysis.bayes.integration import Array
 from analysis.bayes.wording import signed
-from analysis.instructed._decoding import Pair, cross_decode, p_value
+from analysis.instructed._decoding import Pair, cross_decode, harder_null, p_value
 from experiments.common.errors import InputError, check_range, warn
 from experiments.common.seeding import generator
 from experiments.common.tables import list_names
@@ -92,27 +92,22 @@ def ccgp(
         raise InputError(f"n_null must be a whole number; got {n_null!r}.")
     check_range("n_null", n_null, 1, MAX_NULL)
     pairs = _split(activity, labels, contexts)
-    found, flipped = (
-        cross_decode([*pairs.values()], n_null, generator(seed, "ccgp"), flip)
-        for flip in (False, True)
-    )
+    found = cross_decode([*pairs.values()], n_null, generator(seed, "ccgp"))
     names = np.fromiter(pairs, object)
     if len(blind := names[found.one_sided]):
         warn(
             f"In {list_names(blind)}, the decoder gives every training trial one class. Either "
             "the classes do not differ there, or the activity needs z-scoring."
         )
-    train, test = np.nonzero(~np.eye(len(pairs), dtype=bool))
+    others = ~np.eye(len(pairs), dtype=bool)
+    train, test = np.nonzero(others)
     table = {
         "train": names[train],
         "test": names[test],
-        "score": found.scores[0, train, test],
-        "parallelism": found.cosines[0, train, test],
+        "score": found.scores[0, 0, train, test],
+        "parallelism": found.cosines[0, 0, train, test],
     }
-    score, cosine = (
-        max((values[:, train, test].mean(1) for values in both), key=p_value)
-        for both in ((found.scores, flipped.scores), (found.cosines, flipped.cosines))
-    )
+    score, cosine = harder_null(found.scores, others), harder_null(found.cosines, others)
     return CCGP(
         float(score[0]),
         p_value(score),

@@ -1,6 +1,7 @@
-"""Decoding one contrast across pairs of conditions, and the geometric null of that."""
+"""Decoding one contrast across pairs of conditions, and the geometric nulls of that."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,8 @@ class CrossDecoding(NamedTuple):
     """
     Attributes
     ----------
-    scores, cosines : (1 + n_null, train pair, test pair): as observed, and then under the null
+    scores, cosines : (2, 1 + n_null, train pair, test pair): for the permuting and the mirroring
+        null, the observed values and then those of its draws
     one_sided : (n_pairs,) the decoder put all its training trials in one class
     """
 
@@ -29,9 +31,28 @@ class CrossDecoding(NamedTuple):
     one_sided: NDArray[np.bool_]
 
 
-def cross_decode(
-    pairs: Sequence[Pair], n_null: int, rng: np.random.Generator, flip: bool = False
-) -> CrossDecoding:
+def cross_decode(pairs: Sequence[Pair], n_null: int, rng: np.random.Generator) -> CrossDecoding:
+    *decoders, one_sided = map(np.array, zip(*map(_fit, pairs), strict=True))
+    nulls = (_under_null(pairs, decoders, n_null, deepcopy(rng), flip) for flip in (False, True))
+    scores, cosines = map(np.array, zip(*nulls, strict=True))
+    return CrossDecoding(scores, cosines, one_sided)
+
+
+def harder_null(values: Array, among: NDArray[np.bool_]) -> Array:
+    """The mean (1 + n_null,) of scores or cosines, under the null that gives it the larger p.
+
+    `among` (train pair, test pair) says which are averaged.
+    """
+    return np.asarray(max(values[..., among].mean(-1), key=p_value))
+
+
+def _under_null(
+    pairs: Sequence[Pair],
+    decoders: Sequence[Array],
+    n_null: int,
+    rng: np.random.Generator,
+    flip: bool,
+) -> tuple[Array, Array]:
     """A pair's decoder is permuted with its units, so one draw of the null is one geometry.
 
     Permuting the test pair alone would make A → B independent of B → A, and the null too narrow.
@@ -40,7 +61,7 @@ def cross_decode(
     """
     means = np.array([[side.mean(0) for side in pair] for pair in pairs])
     centre, (n_pairs, _, n_units) = means.mean((0, 1)), means.shape
-    weights, biases, ties, one_sided = map(np.array, zip(*map(_fit, pairs), strict=True))
+    weights, biases, ties = decoders
     biases = biases + weights @ centre
     axes = means[:, 1] - means[:, 0]
     axes /= np.linalg.norm(axes, axis=1, keepdims=True).clip(min=1e-300)
@@ -69,7 +90,7 @@ def cross_decode(
                 values += biases
                 votes = (values > ties).sum(0) - (values < -ties).sum(0)
                 scores[draws, :, test] += (1 + sign * votes / len(trials)) / 4
-    return CrossDecoding(scores, cosines, one_sided)
+    return scores, cosines
 
 
 def p_value(values: Array) -> float:

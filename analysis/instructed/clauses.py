@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from analysis.bayes import BayesTTest, bayes_ttest
 from analysis.bayes.inputs import sample
 from analysis.bayes.integration import Array
 from analysis.bayes.wording import signed
-from analysis.instructed.contrasts import Welch, require_seeds, welch
+from analysis.instructed.contrasts import MIN_GROUPS, Welch, require_seeds, welch
 from experiments.common.errors import InputError
 from experiments.common.seeding import generator
 from experiments.tasks import TASKS
@@ -85,6 +86,18 @@ def clause_test(scores: "Mapping[str, float] | pd.Series[float]", *, seed: int =
         len(groups[1]),
         test.null_distribution,
     )
+
+
+def clauses_over_groups(scores: "pd.Series[float]") -> BayesTTest:
+    """Test the hold-out groups' conditional minus imperative means, from scores by (group, task).
+
+    A group's tasks share networks, and a network may be poor at all its conditional ones.
+    """
+    conditional = _conditional(scores.index.get_level_values(1))
+    first, second = (scores[own].groupby(level=0).mean() for own in (conditional, ~conditional))
+    if len(differences := (first - second).dropna()) < MIN_GROUPS:
+        raise InputError(f"That needs {MIN_GROUPS} hold-out groups with both kinds of task.")
+    return bayes_ttest(differences)
 
 
 def clause_effects(by_seed: pd.DataFrame) -> Array:

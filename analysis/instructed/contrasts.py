@@ -1,8 +1,9 @@
-"""Tests between two models: over seeds, as in the paper, and over hold-out groups."""
+"""Tests of models: over seeds, as in the paper, and over hold-out groups."""
 
 import warnings
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from scipy import stats
 
@@ -76,3 +77,19 @@ def over_groups(first: pd.DataFrame, second: pd.DataFrame) -> BayesTTest:
     if len(x) < MIN_GROUPS:
         raise InputError(f"That needs {MIN_GROUPS} hold-out groups that both models have.")
     return bayes_ttest(x, y, paired=True)
+
+
+def pearson(points: pd.DataFrame) -> float:
+    """Of CCGP and accuracy. NaN for under three points, or if either is constant."""
+    x, y = points[["ccgp", "accuracy"]].to_numpy(float).T
+    undefined = len(x) < 3 or is_constant(x) or is_constant(y)
+    return np.nan if undefined else float(np.corrcoef(x, y)[0, 1])
+
+
+def correlations_by_group(points: pd.DataFrame) -> "pd.Series[float]":
+    """Each hold-out group's r over its tasks, averaged over models. Groups are independent.
+
+    Not through Fisher's z: with no link r itself has a mean of zero, however skewed the scores.
+    """
+    each = points.groupby(["holdout", "model"])[["ccgp", "accuracy"]].apply(pearson)
+    return each.groupby("holdout").mean().dropna()

@@ -19,6 +19,8 @@ SPEAKER = [*WHO, "production", "variant"]
 SCORES = ["accuracy", "strict_accuracy"]
 CONDITIONS = ["trained", "validation", "zero_shot", "swapped", "compositional"]
 NOVEL = "novel"
+# Where the p of a ccgp.csv comes from: the harder of two nulls, or in older tables one alone.
+BOTH_NULLS, PERMUTATION_ONLY = "both", "permutation"
 
 
 class Columns(NamedTuple):
@@ -34,7 +36,9 @@ NETWORK_TABLES = {
     "networks": Columns([], ["steps", "converged", "training_core_seconds"], ("precision",)),
     "holdout_curves": Columns(["task", "updates"], ["trials", *SCORES]),
     "ccgp": Columns(
-        ["condition", "layer", "task", "dichotomy"], ["ccgp", "parallelism", "null_mean", "p"]
+        ["condition", "layer", "task", "dichotomy"],
+        ["ccgp", "parallelism", "null_mean", "p"],
+        ("p_null",),
     ),
     "similarity": Columns(["layer", "relation"], ["similarity"]),
     "similarity_maps": Columns(["layer", "task", "other"], ["similarity"]),
@@ -52,6 +56,7 @@ PRODUCTION_TABLES = {
     "feedback": Columns(["task", "vector"], ["draws", *SCORES], ("passed",)),
 }
 _MAY_BE_EMPTY = {"converged", "validation", "variance", "sentence"}
+_IF_ABSENT = {"complete": "1", "p_null": PERMUTATION_ONLY}
 _DICHOTOMIES = {folded(name): name for name in dichotomies()}
 _OURS = re.compile(r"(simple|structure|bow|s?bert|gpt|clip|blank)(-[a-z]+)*", re.IGNORECASE)
 _SHARES = {*SCORES, "ccgp", "p", *TASKS, NOVEL}
@@ -61,10 +66,11 @@ def read_part(path: Path, who: list[str], columns: Columns) -> pd.DataFrame:
     """Indexed by the row in the file. A row that is there twice counts once."""
     key, text = [*who, *columns.key], [*columns.text]
     names = [*key, *text, *columns.numbers]
-    table = read_table(path, [name.lower() for name in names], ["complete"])
+    table = read_table(path, [n.lower() for n in names if n not in _IF_ABSENT], [*_IF_ABSENT])
     found: dict[str, pd.Series[Any]] = {}
     for name in [*names, "complete"]:
-        cells = {line: row.get(name.lower(), "1") for line, row in table.rows.items()}
+        absent = _IF_ABSENT.get(name, "")
+        cells = {line: row.get(name.lower(), absent) for line, row in table.rows.items()}
         if name in columns.numbers or name in ("updates", "direction"):
             found[name] = read_numbers(path, name, cells)
         else:
@@ -120,6 +126,7 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(["complete", "held_out", "passed"], parse_flag),
     **dict.fromkeys(["holdout", "partner_holdout"], _one_of(*holdouts())),
     "condition": _one_of(*CONDITIONS),
+    "p_null": _one_of(BOTH_NULLS, PERMUTATION_ONLY),
     "held_out_of": _one_of("nothing", "sensorimotor", "both"),
     "given": _one_of("any", NOVEL, "example", "vectors", "instructions"),
     "partner": _one_of("itself", "all tasks", "task held out", "family held out"),

@@ -8,8 +8,10 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from analysis.bayes.integration import Array
-from analysis.instructed._decoding import cross_decode, p_value
+from analysis.instructed._decoding import cross_decode, harder_null, p_value
+from analysis.instructed.files import BOTH_NULLS, PERMUTATION_ONLY
 from analysis.instructed.similarity import similarity_tables
+from experiments.common.files import replacing
 from experiments.common.seeding import generator
 from experiments.tasks import TASKS
 from experiments.tasks.structure import dichotomies, triple
@@ -75,11 +77,20 @@ def task_ccgp(layer: Layer, tasks: list[str]) -> pd.DataFrame:
         for task, place in places.items():
             own = np.arange(len(pairs)) == place
             holding = own[:, None] ^ own
-            scores = found.scores[:, holding].mean(1)
+            scores = harder_null(found.scores, holding)
             null = scores[1:].mean(), np.quantile(scores[1:], 0.95), p_value(scores)
-            rows.append((task, dichotomy, scores[0], found.cosines[0, holding].mean(), *null))
+            rows.append((task, dichotomy, scores[0], found.cosines[0, 0, holding].mean(), *null))
     columns = ["task", "dichotomy", "ccgp", "parallelism", "null_mean", "null_high", "p"]
-    return pd.DataFrame(rows, columns=columns)
+    return pd.DataFrame(rows, columns=columns).assign(p_null=BOTH_NULLS)
+
+
+def mark_old_p(path: Path) -> None:
+    """Give `p_null` to a ccgp.csv that was stored without it. Every other cell stays as it is."""
+    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    if "p_null" not in table:
+        table.insert([*table].index("p") + 1, "p_null", PERMUTATION_ONLY)
+        with replacing(path) as scratch:
+            table.to_csv(scratch, index=False, lineterminator="\n")
 
 
 def _quartets(held_out: list[str]) -> dict[str, list[str]]:

@@ -22,7 +22,7 @@ from modeling.runs.cluster import check_cluster
 from modeling.runs.devices import Compute, check_precision
 from modeling.runs.estimate import Estimate
 from modeling.runs.folder import RunFolder, Sharing, look_at_run, open_run
-from modeling.runs.jobs import STOPPED, Together, Unit
+from modeling.runs.jobs import STOPPED, Together, Unit, part_path
 from modeling.sensorimotor._calibration import MEASURED_WITH, calibrated_cells
 from modeling.sensorimotor._confidence import ConfidenceCells
 from modeling.sensorimotor._estimate import network_seconds, step_seconds
@@ -44,10 +44,12 @@ MAX_NETWORKS = 10_000
 
 class Analysis(NamedTuple):
     """`summarise` is picklable. It makes the `tables` from a network's stored activity, and is
-    told whether that network is the example of its kind."""
+    told whether that network is the example of its kind. `updates` give a table that was stored
+    earlier today's columns, in its file."""
 
     tables: Sequence[str]
     summarise: Callable[..., Mapping[str, pd.DataFrame]]
+    updates: Mapping[str, Callable[[Path], None]]
 
 
 @dataclass(frozen=True)
@@ -184,6 +186,9 @@ def _analyse(run: RunFolder, plans: Mapping[str, Plan], analysis: Analysis) -> N
         unit = Unit(name, partial(record_network, plan, run.path, summarise))
         if run.has(name, analysis.tables) or network_folder(run.path, plan).exists():
             units.append(unit)
+        for table, update in analysis.updates.items():
+            if run.has(name, [table]):  # Parts are joined under one header.
+                update(part_path(run.path, name, table))
     if units:
         run.fill("Activity and CCGP", analysis.tables, lambda: units, Sharing(jobs_a_batch=10))
 

@@ -152,6 +152,18 @@ def test_a_task_is_scored_on_the_pairs_that_hold_it():
     assert scores["parallelism"].to_dict() == pytest.approx({"Go": -1, "RTGo": 0.6})
 
 
+def test_a_tasks_stored_p_is_not_fooled_by_units_that_are_selective_everywhere():
+    """Six units differ from task to task at random. Permutation alone passes 15% of these."""
+    tables = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        means = rng.normal(size=(50, 1, 60)) * (np.arange(60) < 6)
+        layer = dict(zip(TASKS, means + rng.normal(0, 0.3, (50, 10, 60)), strict=True))
+        tables.append(task_ccgp(layer, [*TASKS]))
+    table = pd.concat(tables)
+    assert (table["p"] <= 0.05).mean() < 0.08 and set(table["p_null"]) == {"both"}
+
+
 def test_similarity_is_the_mean_cosine_of_different_sentences():
     rng = np.random.default_rng(0)
     layer = {name: rule + rng.normal(5, 0.3, (3, 10)) for name, rule in structured().items()}

@@ -67,6 +67,12 @@ def test_with_seeds_the_papers_tests_are_scipys(tmp_path):
     clauses = report.tables["clauses"]
     assert clauses["difference"].tolist() == pytest.approx([-0.2] * 3, abs=0.02)
     assert clauses["above_floor"][0] == pytest.approx(0.4, abs=0.02) and clauses["p"].max() < 0.001
+    kinds = sbert["task"].map(lambda task: TASKS[task].conditional).rename("kind")
+    means = sbert.pivot_table("accuracy", "holdout", kinds)
+    assert report.tables["clauses_over_groups"]["t"][0] == pytest.approx(
+        stats.ttest_rel(means[True], means[False]).statistic
+    )
+    assert report.tables["clauses_structure_over_groups"]["difference"].abs().max() < 0.02
     assert report.tables["clauses_structure"]["difference"].abs().max() < 0.02
     assert (
         len(report.tables["clauses_paper"])
@@ -258,6 +264,45 @@ def test_ccgp_is_joined_to_the_same_networks_accuracy(tmp_path):
     summary = report.tables["ccgp_summary"].set_index("condition")["ccgp"].to_dict()
     assert summary == pytest.approx({"zero_shot": own["ccgp"].mean(), "swapped": 0.1})
     assert report.tables["coverage"]["lacking_ccgp"].tolist() == [10]
+
+
+def with_ccgp(table, ccgp):
+    fixed = dict(layer="sensorimotor", dichotomy="go, anti", parallelism=0, null_mean=0.5, p=0.01)
+    return table.assign(ccgp=ccgp, **fixed)
+
+
+def test_models_that_differ_in_both_are_no_evidence_that_ccgp_goes_with_accuracy(tmp_path):
+    table = pd.concat([scores("sbert", 0.9), scores("simple", 0.4), scores("bow", 0.8, [0, 1])])
+    noise = np.random.default_rng(0).uniform(-0.05, 0.05, len(table))
+    table = with_ccgp(table, np.where(table["model"] == "simple", 0.6, 0.9) + noise)
+    report = report_on(store(store(tmp_path, table, name="ccgp"), table))
+    found = report.tables["ccgp_correlation"].set_index("model")
+    each = [
+        np.mean([stats.pearsonr(n["ccgp"], n["accuracy"])[0] for _, n in group.groupby("model")])
+        for _, group in table.groupby("holdout")
+    ]
+    pooled = found.loc["all together"]
+    assert pooled["r"] > 0.85 and pooled["within_log_bf"] < np.log(3)
+    assert pooled[["within_low", "within_high"]].tolist() == pytest.approx(
+        stats.ttest_1samp(each, 0).confidence_interval()
+    )
+    assert np.isnan(found.loc["bow", "within_log_bf"]) and "needs 3" in found.loc["bow", "note"]
+    assert not any("BF" in line for line in report.findings if "110 points" in line)
+
+
+def test_networks_with_only_the_old_p_are_marked(tmp_path):
+    for name, groups, marks in (
+        ("released", [0, 1], {}),
+        ("marked", [2], {"p_null": "permutation"}),
+        ("new", [3, 4, 5, 6], {"p_null": "both"}),
+    ):
+        table = scores("sbert", 0.9, groups)
+        store(store(tmp_path / name, table), with_ccgp(table, 0.8).assign(**marks), name="ccgp")
+    mixed, new = report_on(tmp_path), report_on(tmp_path / "new")
+    assert mixed.tables["ccgp_summary"]["networks_with_old_p"].tolist() == [3]
+    assert "of 3 networks has only the old p" in mixed.path.read_text()
+    assert new.tables["ccgp_summary"]["networks_with_old_p"].tolist() == [0]
+    assert "has only the old p" not in new.path.read_text()
 
 
 def test_curves_are_compared_only_at_one_batch_size(tmp_path):

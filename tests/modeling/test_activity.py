@@ -79,3 +79,15 @@ def test_a_run_stores_activity_and_an_older_one_gains_it_untrained(
     monkeypatch.setattr(_units, "train", None)
     fit_instructed(tmp_path, **options)
     assert pd.read_csv(tmp_path / "ccgp.csv").equals(table)
+
+
+def test_a_resumed_run_marks_its_old_p_and_joins_it_to_the_new(few_sentences, tmp_path):
+    options = dict(models="bow", n_seeds=2, recipe=TINY, instructions=few_sentences, n_workers=1)
+    fit_instructed(tmp_path, **options)
+    before = pd.read_csv(tmp_path / "ccgp.csv")
+    old, unfinished = sorted(tmp_path.glob("units/ccgp/*.csv"))
+    pd.read_csv(old).drop(columns="p_null").to_csv(old, index=False)
+    unfinished.unlink()
+    fit_instructed(tmp_path, **options)
+    expected = before.assign(p_null=before["seed"].map({0: "permutation", 1: "both"}))
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "ccgp.csv"), expected)

@@ -6,10 +6,11 @@ from contextlib import suppress
 import pandas as pd
 
 from analysis.bayes.wording import format_bf, signed
+from analysis.instructed.clauses import clauses_over_groups
 from analysis.instructed.contrasts import over_groups
 from analysis.instructed.runs import Runs
 from analysis.report._phrases import counted, if_possible, in_points, listed, points
-from analysis.report.instructed._clauses import permutation
+from analysis.report.instructed._clauses import group_scores, permutation
 from analysis.report.instructed._comparisons import paired
 from analysis.report.instructed._coverage import coverage, notes
 from analysis.report.instructed._performance import all_tasks_table, zero_shot, zero_shot_table
@@ -68,16 +69,25 @@ def _clauses(rows: pd.DataFrame, seed: int) -> Iterator[str]:
     yield (
         f"For {model}, conditional minus imperative tasks: {points(test['difference'])} points "
         f"(strict {points(test['strict_difference'])}; {seeds_phrase(test['seeds'])}; "
-        f"permutation p = {test['p']:.2g})."
+        f"permutation p = {test['p']:.2g}, which takes tasks as independent)."
     )
+    grouped = clauses_over_groups(group_scores(own))
+    yield f"Counting each of {grouped.dof + 1} hold-out groups once, that is {in_points(grouped)}."
 
 
 def _geometry(tables: Tables, recipe: str) -> Iterator[str]:
     test = correlations(where(ccgp_and_accuracy(tables), recipe=recipe)).iloc[0]
     yield (
         f"CCGP of held-out tasks and zero-shot accuracy: r = {signed(test['r'])} over {test['n']} "
-        f"points (models: {test['model']}; BF = {format_bf(test['log_bf'])})."
+        f"points (models: {test['model']}), with no test, since they share networks."
     )
+    if not test["note"]:
+        mean, low, high = (signed(test[f"within_{name}"]) for name in ("r", "low", "high"))
+        yield (
+            f"Within networks, CCGP and accuracy have a mean r of {mean} over {test['groups']} "
+            f"hold-out groups (95% interval {low} to {high}; "
+            f"BF = {format_bf(test['within_log_bf'])})."
+        )
 
 
 def _validation(tables: Tables) -> Iterator[str]:

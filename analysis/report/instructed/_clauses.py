@@ -1,7 +1,9 @@
 """Whether tasks with a conditional clause generalise worse."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from functools import partial
+from operator import sub
 from typing import Any
 
 import pandas as pd
@@ -10,6 +12,7 @@ from analysis.instructed.clauses import (
     WITHHOLDING,
     clause_effects,
     clause_test,
+    clauses_over_groups,
     papers_clause_test,
 )
 from analysis.instructed.contrasts import (
@@ -48,6 +51,15 @@ def permutation(rows: pd.DataFrame, seed: int) -> dict[str, Any]:
     }
 
 
+def group_scores(rows: pd.DataFrame) -> "pd.Series[float]":
+    return rows.groupby(["holdout", "task"])["accuracy"].mean()
+
+
+def _over_groups(scores: "pd.Series[float]") -> dict[str, Any]:
+    test = clauses_over_groups(scores)
+    return {"groups": test.dof + 1} | asdict(test)
+
+
 def clause_section(zero_shot: pd.DataFrame, seed: int) -> Iterator[Item]:
     yield from attempt("Conditional and imperative tasks", _clauses(zero_shot, seed))
     yield from attempt("Against STRUCTURENET", _against_structure(zero_shot, seed))
@@ -64,6 +76,15 @@ def _clauses(rows: pd.DataFrame, seed: int) -> Iterator[Item]:
         "little. Above floor is the share gained of the way from there to 1.",
         rows,
         partial(permutation, seed=seed),
+    )
+    yield from _table(
+        "clauses_over_groups",
+        "The test of clauses over hold-out groups",
+        "The same difference within each hold-out group, with a 95% interval. The permutation "
+        "test takes tasks as independent, though a group's tasks share networks. This t-test "
+        "counts each group once. Neither can tell clauses from the families that have them.",
+        rows,
+        lambda own: _over_groups(group_scores(own)),
     )
     caption = "Zero-shot accuracy of the two kinds of task. Dots are tasks, and bars their means."
     yield from plots("clauses", caption, by_task(rows), plot_clauses)
@@ -116,6 +137,13 @@ def _against_structure(rows: pd.DataFrame, seed: int) -> Iterator[Item]:
         "difference under zero is a further cost of reading the clause.",
         others,
         over_tasks,
+    )
+    yield from _table(
+        "clauses_structure_over_groups",
+        "The test against STRUCTURENET over hold-out groups",
+        "The same, counting each hold-out group once.",
+        others,
+        lambda own: _over_groups(sub(*map(group_scores, beside(own)))),
     )
     yield from _table(
         "clauses_structure_paper",

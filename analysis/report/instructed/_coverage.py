@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from analysis.instructed.files import WHO
+from analysis.instructed.files import PERMUTATION_ONLY, WHO
 from analysis.instructed.runs import FAMILIES, GROUPS, Runs
 from analysis.report._page import Bullets, Item, Table
 from analysis.report._phrases import counted, listed
@@ -45,6 +45,12 @@ def notes(runs: Runs) -> list[str]:
         found.append(
             f"Kept here, though the paper would discard them: {counted(n, 'network')} that reached "
             "the last epoch without meeting the recipe's criterion."
+        )
+    if n := len(where(runs.tables["ccgp"], p_null=PERMUTATION_ONLY)[WHO].drop_duplicates()):
+        found.append(
+            f"The ccgp.csv of {counted(n, 'network')} has only the old p, from the permutation "
+            "null alone, which can be too small. CCGP and parallelism are unaffected. For a run "
+            "that still has its weights, delete its units/ccgp folder and repeat its command."
         )
     return found
 

@@ -23,15 +23,17 @@ def methods_section(seed: int) -> Iterator[Item]:
             "The paper compares models by Welch's test over seeds, which asks whether they differ "
             "on these tasks. The paired test over hold-out groups also counts the differences "
             "between tasks as noise, and needs only one seed. Bayes factors are two-sided, with a "
-            "Cauchy prior of width 0.707 for t-tests and a uniform one for correlations.",
+            "Cauchy prior of width 0.707.",
             f"The clause test permutes the tasks up to {N_RESAMPLES:,} times, from seed {seed}. It "
             "takes tasks as exchangeable, though those of one family are alike, and three of the "
-            "five families are conditional throughout.",
+            "five families are conditional throughout. The test over hold-out groups allows for "
+            "tasks that share a network, but not for that.",
             "CCGP: a LinearSVC (C = 1, no scaling) is trained on one pair of tasks and tested on "
             "each other pair of the dichotomy. A task's score is the mean of those whose training "
             "or test pair holds it, within each dichotomy and then across them. For a held-out "
-            "task, all activity is from the network that never trained on it. The null permutes "
-            f"each pair's units, {N_NULL} times. Scores under 0.5 are not folded.",
+            "task, all activity is from the network that never trained on it. One null permutes "
+            f"each pair's units and another mirrors them, {N_NULL} times each. The p is the larger "
+            "of the two, except in networks with the old p. Scores under 0.5 are not folded.",
             f"Made with {used}.",
         ]
     )

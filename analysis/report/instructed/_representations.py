@@ -1,16 +1,17 @@
 """The geometry of task representations, and whether it goes with generalisation."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from analysis.bayes import bayes_correlation
-from analysis.instructed.files import WHO
+from analysis.bayes import bayes_ttest
+from analysis.instructed.contrasts import MIN_GROUPS, correlations_by_group, pearson
+from analysis.instructed.files import PERMUTATION_ONLY, WHO
 from analysis.instructed.geometry import EMBEDDING, SENSORIMOTOR
 from analysis.instructed.runs import FAMILIES, GROUPS
 from analysis.report._page import Item, Table, attempt
-from analysis.report._phrases import if_possible
 from analysis.report.instructed._geometry_plots import (
     MAX_ROWS,
     plot_components,
@@ -30,10 +31,12 @@ from analysis.report.instructed._shared import (
     split,
     where,
 )
+from experiments.common.errors import InputError
 from experiments.tasks.structure import NO_HOLDOUT
 
 ALL_MODELS = "all together"
 _MEASURES = ["ccgp", "parallelism", "null_mean"]
+_WITHIN = ["within_r", "within_low", "within_high", "within_log_bf"]
 _RERUN = "Running fit_instructed.py again on a folder with weights adds it, without training."
 
 
@@ -50,7 +53,7 @@ def ccgp_and_accuracy(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
         f"No hold-out network has CCGP. {_RERUN}",
     )
     both = task_scores(rows).merge(zero_shot(tables["performance"]), on=[*WHO, "task"])
-    return by_task(both, ["ccgp", "accuracy"])
+    return by_task(both, ["ccgp", "accuracy"], ["holdout"])
 
 
 def correlations(points: pd.DataFrame) -> pd.DataFrame:
@@ -58,9 +61,24 @@ def correlations(points: pd.DataFrame) -> pd.DataFrame:
     for recipe, part in split(points, "recipe").items():
         models = split(part, "model")
         for model, own in (({ALL_MODELS: part} if len(models) > 1 else {}) | models).items():
-            if test := if_possible(bayes_correlation, own["ccgp"], own["accuracy"]):
-                rows.append({"recipe": recipe, "model": model} | asdict(test))
-    return required(pd.DataFrame(rows), "It needs four tasks whose scores and CCGP both vary.")
+            if not np.isnan(r := pearson(own)):
+                row = {"recipe": recipe, "model": model, "r": r, "n": len(own)}
+                rows.append(row | _within(own))
+    table = required(pd.DataFrame(rows), "It needs three tasks whose scores and CCGP both vary.")
+    return table.reindex(columns=["recipe", "model", "r", "n", "groups", *_WITHIN, "note"])
+
+
+def _within(points: pd.DataFrame) -> dict[str, Any]:
+    means = correlations_by_group(points)
+    row: dict[str, Any] = {"groups": len(means), "within_r": means.mean(), "note": ""}
+    if len(means) < MIN_GROUPS:
+        return row | {"note": f"A test needs {MIN_GROUPS} hold-out groups whose tasks vary."}
+    try:
+        test = bayes_ttest(means)
+    except InputError as error:
+        return row | {"note": str(error)}
+    values = test.difference, max(test.low, -1), min(test.high, 1), test.log_bf
+    return row | dict(zip(_WITHIN, values, strict=True))
 
 
 def representation_section(tables: Mapping[str, pd.DataFrame]) -> Iterator[Item]:
@@ -81,19 +99,21 @@ def _ccgp(ccgp: pd.DataFrame) -> Iterator[Item]:
         "apart, such as Go and AntiGo, and is tested on other pairs that differ in the same way. "
         "Parallelism is the cosine between the pairs' difference vectors."
     )
-    significant = rows.assign(hit=rows["p"] <= 0.05).groupby([*LEARNER, "condition", "layer"])[
-        "hit"
-    ]
-    table = overall(scores, _MEASURES, ["condition", "layer"]).merge(
-        significant.mean().rename("share_above_null").reset_index()
+    keys = [*LEARNER, "condition", "layer"]
+    old = where(rows, p_null=PERMUTATION_ONLY).drop_duplicates([*WHO, *keys]).groupby(keys).size()
+    table = overall(scores, _MEASURES, ["condition", "layer"]).join(
+        rows.assign(share_above_null=rows["p"] <= 0.05).groupby(keys)["share_above_null"].mean(),
+        on=keys,
     )
+    table["networks_with_old_p"] = old.reindex(table.set_index(keys).index, fill_value=0).to_numpy()
     yield Table(
         "ccgp_summary",
         "CCGP of the sensorimotor network at stimulus onset: of held-out tasks under their own "
         "instructions (zero_shot) or another task's (swapped), and in networks that trained on all "
-        "tasks. The last column is the share of tasks' dichotomies with p ≤ 0.05 against the "
-        "geometric null. That permutes units, so it is also beaten in part by the same units being "
-        "selective in every pair; and with two pairs in a dichotomy it has little power.",
+        "tasks. Share above null is that of tasks' dichotomies with p ≤ 0.05 against the harder "
+        "of two geometric nulls; with two pairs in a dichotomy they have little power. Networks "
+        "with the old p were tested against the permutation null alone, so where there are any, "
+        "the share can be too high.",
         where(table, layer=SENSORIMOTOR).drop(columns="layer"),
     )
     own = table[table["condition"] != "swapped"]
@@ -120,9 +140,11 @@ def _correlation(tables: Mapping[str, pd.DataFrame]) -> Iterator[Item]:
     points = ccgp_and_accuracy(tables)
     yield Table(
         "ccgp_correlation",
-        "Pearson's r over models × tasks, as in the paper, and within each model. Tasks share "
-        "networks, so intervals and Bayes factors overstate the evidence; differences between "
-        "models alone can make the pooled r large.",
+        "Pearson's r over n points, as in the paper. It has no test, because the points share "
+        "networks and tasks, and differences between models alone can make it large. Within r "
+        "asks whether a network does better on those of its tasks that have higher CCGP. It is "
+        "the mean r over one model's tasks in one hold-out group. Its 95% interval and Bayes "
+        "factor count each group once.",
         correlations(points),
     )
     yield from plots(
