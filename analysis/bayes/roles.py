@@ -33,21 +33,20 @@ def guess_design(
     factors = [*factors, *(name for name in (*between, *within) if name not in factors)]
     if not factors:
         raise InputError("Name a factor with --factor, --between or --within.")
-    if not subject or subject in (dv, *factors):  # make_design refuses the latter.
+    # make_design refuses a column that has two roles.
+    if not subject or len({dv, subject, *factors}) < len(factors) + 2:
         return make_design(data, dv, factors, [], subject)
     if between:
         data = data.assign(**{subject: _unique_ids(data, [*dict.fromkeys(between)], subject)})
     guessed = [f for f in factors if f not in (*between, *within) and _varies(data, f, subject)]
-    design = make_design(
-        data, dv, factors, [f for f in factors if f in (*within, *guessed)], subject
-    )
+    residuals = data[dv] - data.groupby(factors)[dv].transform("mean")
     for factor in guessed:
-        if doubt := _doubt(data, design, factor, subject):
+        if doubt := _doubt(residuals, data[subject], data[factor]):
             warn(
                 f"{factor!r} is taken as a repeated measure, because ids recur in its levels. "
                 f"But {doubt}. {_advice(factor)}"
             )
-    return design
+    return make_design(data, dv, factors, [f for f in factors if f in (*within, *guessed)], subject)
 
 
 def _advice(factor: str) -> str:
@@ -84,15 +83,13 @@ def _varies(data: pd.DataFrame, factor: str, subject: str) -> bool:
     return bool(varies.any())
 
 
-def _doubt(data: pd.DataFrame, design: Design, factor: str, subject: str) -> str:
+def _doubt(residuals: "pd.Series[float]", ids: "pd.Series[str]", levels: "pd.Series[str]") -> str:
     """Why the ids may be a numbering that starts again in each level; or nothing."""
-    lacking = data.groupby(subject)[factor].nunique() < design.n_levels(factor)
+    lacking = levels.groupby(ids).nunique() < levels.nunique()
     if lacking.any():
         return f"{lacking.sum()} of {len(lacking)} ids lack a level"
     # Groups of one size look just like repeated measures, except that a person's scores agree.
-    table, y = design.table, design.table[design.dv]
-    residuals = y - y.groupby([table[name] for name in design.factors]).transform("mean")
-    wide = residuals.groupby([table[subject], table[factor]]).mean().unstack().dropna().to_numpy()
+    wide = residuals.groupby([ids, levels]).mean().unstack().dropna().to_numpy()
     n, k = wide.shape
     if n > 1:
         means = wide.mean(1, keepdims=True)
