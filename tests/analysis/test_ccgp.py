@@ -115,6 +115,10 @@ def test_a_factorised_code_beats_the_null_whatever_the_names_order_or_balance():
         (dict(activity=np.ma.masked_equal(np.eye(8, 3), 1)), r"activity\[0, 0\] is missing"),
         (dict(labels=np.ma.masked_equal([0, 1] * 4, 1)), r"labels\[1\] is missing"),
         (dict(activity=pd.DataFrame(np.eye(8))[::-1], labels=pd.Series([0, 1] * 4)), "indexes"),
+        (
+            dict(labels=pd.Series([0, 1] * 4)[::-1].to_xarray(), contexts=pd.Series([0] * 8)),
+            "indexes",
+        ),
         (dict(n_null=1e3), "whole number"),
         (dict(contexts=["a"] * 8), "number of contexts"),
         (dict(contexts=[*"abababab"]), "Context a has no trial of 1"),
@@ -146,6 +150,18 @@ def test_a_task_is_scored_on_the_pairs_that_hold_it():
     # Go's pair is now reversed against all five others; RTGo's against that one alone.
     assert scores["ccgp"].to_dict() == pytest.approx({"Go": 0, "RTGo": 0.8})
     assert scores["parallelism"].to_dict() == pytest.approx({"Go": -1, "RTGo": 0.6})
+
+
+def test_a_tasks_stored_p_is_not_fooled_by_units_that_are_selective_everywhere():
+    """Six units differ from task to task at random. Permutation alone passes 15% of these."""
+    tables = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        means = rng.normal(size=(50, 1, 60)) * (np.arange(60) < 6)
+        layer = dict(zip(TASKS, means + rng.normal(0, 0.3, (50, 10, 60)), strict=True))
+        tables.append(task_ccgp(layer, [*TASKS]))
+    table = pd.concat(tables)
+    assert (table["p"] <= 0.05).mean() < 0.08 and set(table["p_null"]) == {"both"}
 
 
 def test_similarity_is_the_mean_cosine_of_different_sentences():
