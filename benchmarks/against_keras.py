@@ -24,15 +24,15 @@ import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
-from modeling.grammar._architectures import ARCHITECTURES, fit_budget, learning_rates
-from modeling.grammar._stack import Shape, Weights
-from modeling.grammar._training import BATCH_SIZE, batches, train
 
 from experiments.grammars import load_grammar
 from experiments.grammars.sampling import Stimulus
 from modeling.grammar._datasets import draw_dataset
-from modeling.grammar._search import search_rates
-from modeling.grammar.settings import Course, Settings
+from modeling.grammar._lesson import batches, material_for
+from modeling.grammar._search import network_setting, search_rates
+from modeling.grammar.learners._stack import Shape, Weights
+from modeling.grammar.learners._training import BATCH_SIZE, train
+from modeling.grammar.settings import Course, Settings, networks
 from modeling.runs.devices import one_fast_thread
 
 SETTINGS = Settings(("ff", "rnn"), (31_000,), (2, 3, 4, 5, 7, 10), 20, 1, 0, 100, "relu", False)
@@ -79,7 +79,7 @@ class KerasNetwork:
     def loop(self, x: np.ndarray, y: np.ndarray, probes: np.ndarray) -> list[np.ndarray]:
         self.reset()
         outputs = []
-        for batch in batches(CHECKPOINTS):
+        for batch in batches(CHECKPOINTS, BATCH_SIZE):
             self.model.train_on_batch(x[batch], y[batch])
             if batch.stop in CHECKPOINTS:
                 outputs.append(self.model.predict_on_batch(probes)[:, 0])
@@ -101,17 +101,17 @@ def labels(trials: list[Stimulus]) -> np.ndarray:
 
 
 def measure(name: str, architecture: str, layers: int) -> dict[str, Any]:
-    course, stack_class = Course(load_grammar(name), CHECKPOINTS), ARCHITECTURES[architecture]
-    shape = fit_budget(course.grammar, architecture, 31_000, layers, "relu")
-    dataset, rate = draw_dataset(SETTINGS, course, 0), learning_rates(architecture, 20)[3]
-    initial = stack_class.initial_weights(shape, np.random.default_rng(0))
+    course, learner = Course(load_grammar(name), CHECKPOINTS), networks()[architecture]
+    shape = learner.shape(material_for(course.grammar), network_setting(SETTINGS, 31_000, layers))
+    dataset, rate = draw_dataset(SETTINGS, course, 0), learner.learning_rates(20)[3]
+    initial = learner.stack.initial_weights(shape, np.random.default_rng(0))
     network = KerasNetwork(architecture, shape, initial, rate)
     x = network.encode([trial.string for trial in dataset.training])
     arrays = (x, labels(dataset.training), network.encode(dataset.probes))
 
     def unit() -> None:
         with one_fast_thread():
-            search_rates(SETTINGS, course, architecture, 31_000, layers, 0, "cpu")
+            search_rates(SETTINGS, course, learner, 31_000, layers, 0)
 
     jobs = {
         "ours": unit,
@@ -123,8 +123,8 @@ def measure(name: str, architecture: str, layers: int) -> dict[str, Any]:
     ms = {key: 1000 * median(timed[key] for timed in rounds) for key in jobs}
     ms["ours"] /= SETTINGS.n_learning_rates
     # That both sides train the same network: the share of equal answers after 100 trials.
-    stack = stack_class(shape, [initial], [rate], "cpu")
-    ours = train(stack, dataset.training, CHECKPOINTS[:1], dataset.probes).tested[0, 0]
+    stack = learner.stack(shape, [initial], [rate], "cpu")
+    ours = train(stack, dataset.training, CHECKPOINTS[:1], dataset.probes).tested[0, 0] > 0.5
     agreement = np.mean(ours == (network.loop(*arrays)[0] > 0.5))
     keras.backend.clear_session()
     return {"architecture": architecture, "layers": layers, **ms, "agreement": agreement}

@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
 
 from experiments.grammars import load_grammar
 
@@ -36,3 +37,9 @@ def grammar_from(tmp_path):
 def snapshot():
     """Every file's bytes, to show that a refusal changed nothing."""
     return lambda folder: {p: p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Drawing takes most of a report's time, and most tests read only its numbers."""
+    monkeypatch.setattr(Figure, "savefig", lambda _, path, **__: path.touch())

@@ -1,6 +1,5 @@
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
 
 from experiments.sessions import simulate_sessions
 from modeling.fit_grammar import fit_grammar
@@ -20,9 +19,3 @@ def study(tmp_path_factory):
 def trials(study):
     files = sorted((study.folder.parent / "sessions").glob("*.csv"))
     return pd.concat(map(pd.read_csv, files), ignore_index=True)
-
-
-@pytest.fixture
-def undrawn(monkeypatch):
-    """Drawing takes most of a report's time, and most tests read only its numbers."""
-    monkeypatch.setattr(Figure, "savefig", lambda _, path, **__: path.touch())

@@ -8,15 +8,16 @@ from sklearn.metrics import cohen_kappa_score
 
 from analysis.curves.closeness import (
     Search,
-    closer,
+    closest,
     cross_validate,
     noise_ceiling,
-    p_rnn_closer,
+    p_closest,
     posterior,
 )
 from analysis.curves.consistency import error_consistency
 from analysis.curves.recovery import participants_needed, recover
 
+PAIR = ("ff", "rnn")
 POINTS = np.arange(100, 501, 100)
 EARLY, LATE = np.array([0.22, 0.27, 0.29, 0.3, 0.3]), np.array([0.02, 0.05, 0.12, 0.22, 0.3])
 
@@ -25,7 +26,7 @@ def search(shapes, rng, n_seeds=20, gains=(0.4, 0.7, 1, 1.2)):
     """Each architecture's cells are its shape at several heights, with seed and string noise."""
     curves = 0.5 + np.array(shapes)[:, None, None] * np.array(gains)[:, None, None]
     skill = curves + rng.normal(0, 0.02, (2, len(gains), n_seeds, 1))
-    return Search(POINTS, *(rng.binomial(n, skill) / n for n in (100, 200)))
+    return Search(POINTS, *(rng.binomial(n, skill) / n for n in (100, 200)), PAIR)
 
 
 def cohort(shape, n, rng):
@@ -36,7 +37,7 @@ def cohort(shape, n, rng):
 def test_a_cohort_is_attributed_to_the_architecture_it_came_from(shape, truth):
     rng = np.random.default_rng(0)
     networks, people = search([EARLY, LATE], rng), cohort(shape, 15, rng)
-    assert closer(p_rnn_closer(posterior(networks, people, rng))) == truth
+    assert closest(PAIR, p_closest(posterior(networks, people, rng))) == truth
     assert ["ff", "rnn"][cross_validate(networks, people, rng).argmin()] == truth
 
 
@@ -52,7 +53,7 @@ def test_no_difference_is_claimed_where_there_is_none(shapes, shape, n_people, n
     rng, claims = np.random.default_rng(0), 0
     for _ in range(200):
         networks, people = search(shapes, rng, n_seeds, [1]), cohort(shape, n_people, rng)
-        claims += bool(closer(p_rnn_closer(posterior(networks, people, rng, 400))))
+        claims += bool(closest(PAIR, p_closest(posterior(networks, people, rng, 400))))
     assert claims <= stats.binom.ppf(0.99, 200, 0.05)
 
 
@@ -60,26 +61,26 @@ def test_with_one_flat_cell_each_the_posterior_is_students():
     """People lie above both, so the difference is that between the seeds' levels."""
     rng = np.random.default_rng(0)
     levels = rng.normal(0.6, 0.02, (2, 1, 8, 1))
-    networks = Search(POINTS, levels.repeat(5, -1), levels.repeat(5, -1))
+    networks = Search(POINTS, levels.repeat(5, -1), levels.repeat(5, -1), PAIR)
     expected = stats.ttest_rel(levels[1].ravel(), levels[0].ravel()).confidence_interval()
-    draws = posterior(networks, np.full((10, 5), 0.9), rng, 20_000)
+    draws = -np.diff(posterior(networks, np.full((10, 5), 0.9), rng, 20_000))
     assert np.quantile(draws, [0.025, 0.975]) == pytest.approx(expected, abs=0.002)
 
 
 def test_cells_are_chosen_on_validation_strings_and_on_other_people():
     rng = np.random.default_rng(0)
     cells = np.broadcast_to(np.array([0.6, 0.8])[:, None, None], (2, 2, 3, 5))
-    swapped = Search(POINTS, validation=cells, test=cells[:, ::-1])
+    swapped = Search(POINTS, validation=cells, test=cells[:, ::-1], learners=PAIR)
     assert cross_validate(swapped, np.full((6, 5), 0.6), rng) == pytest.approx([0.2, 0.2])
     # Each of two people has a cell of their own, which misses the other.
     two = np.array([[0.6] * 5, [0.8] * 5])
-    assert cross_validate(Search(POINTS, cells, cells), two, rng) == pytest.approx([0.2, 0.2])
+    assert cross_validate(Search(POINTS, cells, cells, PAIR), two, rng) == pytest.approx([0.2, 0.2])
 
 
 def test_the_noise_ceiling_leaves_each_participant_out():
     people = np.array([0.5, 0.6, 1.0])[:, None].repeat(5, 1)
     cells = np.broadcast_to(np.array([0.55, 0.8])[:, None, None], (2, 2, 3, 5))
-    table = noise_ceiling(Search(POINTS, cells, cells), people)
+    table = noise_ceiling(Search(POINTS, cells, cells, PAIR), people)
     assert table["others"].tolist() == pytest.approx([0.3, 0.15, 0.45])
     assert table["everyone"].tolist() == pytest.approx([0.2, 0.1, 0.3])
     assert table["ff"].tolist() == pytest.approx([0.3, 0.2, 0.45])

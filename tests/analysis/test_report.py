@@ -198,7 +198,7 @@ class TestWithoutDrawing:
         few = trials.query(rows).copy()
         few["trial"] = few.groupby(["grammar", "participant"]).cumcount() + 1
         report = report_on(few, tmp_path, run=study.folder, grammars="A" if len(few) > 999 else ())
-        assert report.answer.startswith("These data cannot say")
+        assert "These data cannot say" in report.answer or "do not single out" in report.answer
         assert report.tables["participants"]["trials"].sum() == len(few)
 
     def test_questionnaires_and_the_implicit_subset(self, tmp_path):

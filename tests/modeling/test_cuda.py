@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from modeling.grammar._architectures import ARCHITECTURES
-from modeling.grammar._stack import Shape
 
 from modeling.describe_tasks import describe_tasks
 from modeling.fit_grammar import fit_grammar
 from modeling.fit_instructed import fit_instructed
+from modeling.grammar import load_learner
+from modeling.grammar.learners._stack import Shape
 from modeling.instruct import instruct
 from modeling.sensorimotor._stack import Stack
 from modeling.sensorimotor._stacked_training import draw_steps, train_stacked
@@ -60,7 +60,7 @@ def test_a_step_never_waits_for_the_host(tmp_path):
     first, second = draw_steps(members, 2)
     stack.step(first)
     shape, labels, grammars = Shape("AB", 3, 3, 4), torch.ones(3, device=DEVICE), []
-    for kind in ARCHITECTURES.values():
+    for kind in (load_learner(name).stack for name in ("ff", "rnn")):
         networks = kind(
             shape, [kind.initial_weights(shape, np.random.default_rng(0))], [0.1], DEVICE
         )

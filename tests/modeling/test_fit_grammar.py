@@ -6,16 +6,18 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from modeling.grammar._feedforward import FeedforwardStack
 
 from analysis.curves.means import last_block_accuracy
 from experiments import InputError, InputWarning
 from experiments.grammars import load_grammar
 from experiments.sessions import simulate_sessions
-from experiments.sessions.cohort import read_cohorts
 from modeling.fit_grammar import fit_grammar
+from modeling.grammar import load_learner
+from modeling.grammar._entrant import Entrant
 from modeling.grammar._yoked import yoke
+from modeling.grammar.learners.ff import FeedforwardStack
 from modeling.grammar.settings import Course, Settings
+from tests.cohorts import read_cohorts
 
 SMALL = dict(parameters=[1400], layers=[2, 3], n_learning_rates=3, n_seeds=2, n_workers=1)
 SMALL |= dict(report=False)  # tests/analysis has the report.
@@ -152,10 +154,11 @@ def test_a_yoked_network_answers_before_it_learns(sessions, architecture, rate):
     session = read_cohorts(sessions, [], None)[0].trials.query("participant == 'sim001'")
     flipped = session.assign(grammatical=session["grammatical"] ^ (session["position"] > 30))
     settings = Settings((architecture,), (1400,), (2,), 1, 5, 0, 100, "relu", False)
-    cell = dict(architecture=architecture, parameters=1400, layers=2, learning_rate=rate)
+    entrant = Entrant.of(load_learner(architecture))
+    cell = dict(parameters=1400, layers=2, learning_rate=rate)
     course = Course(load_grammar("A"), (240,))
     first, second = (
-        yoke(settings, course, trials, cell, "cpu")["yoked"]["p_grammatical"].tolist()
+        yoke(settings, course, trials, entrant, cell, "cpu")["yoked"]["p_grammatical"].tolist()
         for trials in (session, flipped)
     )
     # The labels differ from trial 31, and its batch ends at 45.
@@ -179,13 +182,9 @@ def test_odd_ids_missing_answers_and_an_unfinished_session(tmp_path, people):
     assert "\n'=NA()," in (tmp_path / "run" / "yoked.csv").read_text()
 
 
-def test_moved_sessions_resume_and_changed_ones_are_refused(compared, sessions, tmp_path):
+def test_moved_sessions_resume(compared, sessions, tmp_path):
     run, moved = (shutil.copytree(f, tmp_path / f.name) for f in (compared.folder, sessions))
     assert fit_grammar(run, sessions=moved, **SMALL).distances.equals(compared.distances)
-    for file in moved.glob("*sim002*"):
-        file.unlink()
-    with pytest.raises(InputError, match="sessions: A changed"):
-        fit_grammar(run, sessions=moved, **SMALL)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,9 @@
-"""Datasets, scores and the bigram baseline, on cases small enough to count."""
+"""Datasets and scores, on cases small enough to count."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from modeling.grammar._bigram import bigram_responses
 
 from experiments.grammars import load_grammar
 from experiments.grammars.sampling import Stimulus
@@ -39,11 +38,6 @@ def test_scores_are_split_by_what_had_been_seen_at_each_checkpoint():
     assert lengths["n_strings"].tolist() == [3, 2]
     assert lengths["accuracy"][0].tolist() == [1, 0.5]
     assert lengths["curve_accuracy"][0].tolist() == pytest.approx([5 / 6, 0.5])
-
-
-def test_the_bigram_learner_knows_only_earlier_grammatical_pairs():
-    responses = bigram_responses(stimuli("AB", "aa", "ABB"), [2, 3], ["AB", "ABBB", "AAB", "B"])
-    assert responses.tolist() == [[1, 0, 0, 0], [1, 1, 0, 0]]
 
 
 @pytest.mark.parametrize(("name", "share"), [("A", 0.82), ("B", 0.73)])

@@ -3,14 +3,16 @@
 import numpy as np
 import pytest
 import torch
-from modeling.grammar._architectures import ARCHITECTURES, fit_budget, learning_rates
-from modeling.grammar._stack import Shape
-from modeling.grammar._training import batches, respond, stack_members, train
 from torch import nn
 
 from experiments.grammars import load_grammar
 from experiments.grammars.sampling import draw_stimuli
+from modeling.grammar._lesson import batches, material_for
+from modeling.grammar.learners._stack import Shape
+from modeling.grammar.learners._training import respond, stack_members, train
+from modeling.grammar.settings import networks
 
+ARCHITECTURES = {name: network.stack for name, network in networks().items()}
 GRAMMAR = load_grammar("B")
 TRIALS = draw_stimuli(GRAMMAR, 100, np.random.default_rng(0))
 PROBES = [stimulus.string for stimulus in draw_stimuli(GRAMMAR, 40, np.random.default_rng(1))]
@@ -74,6 +76,15 @@ class Plain(nn.Module):
         return torch.cat(before)
 
 
+def fit_budget(grammar, architecture, parameters, layers):
+    setting = {"parameters": parameters, "layers": layers}
+    return networks()[architecture].shape(material_for(grammar), setting)
+
+
+def learning_rates(architecture, n_rates):
+    return networks()[architecture].learning_rates(n_rates)
+
+
 def draw(architecture, shape, n, dtype=np.float32):
     rngs = map(np.random.default_rng, range(n))
     drawn = (ARCHITECTURES[architecture].initial_weights(shape, rng) for rng in rngs)
@@ -95,8 +106,8 @@ def test_each_stacked_network_equals_a_plain_one(architecture, activation, layer
     ]
     for i, rate in enumerate(rates):
         plain = Plain(architecture, shape, initial[i])
-        assert responses.online[i].tolist() == (plain.train_on(slices, rate) > 0).tolist()
-        assert responses.tested[i, -1].tolist() == (plain(PROBES) > 0).tolist()
+        assert responses.online[i] == pytest.approx(plain.train_on(slices, rate).sigmoid().tolist())
+        assert responses.tested[i, -1] == pytest.approx(plain(PROBES).sigmoid().tolist())
         stacked = Plain(architecture, shape, [layer[i].numpy() for layer in stack.weights])
         torch.testing.assert_close(stacked.state_dict(), plain.state_dict(), rtol=1e-8, atol=1e-9)
         assert not np.allclose(stack.weights[0][i], initial[i][0])
@@ -104,14 +115,14 @@ def test_each_stacked_network_equals_a_plain_one(architecture, activation, layer
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_a_full_size_network_ignores_its_neighbours_even_diverged_ones(architecture):
-    shape = fit_budget(GRAMMAR, architecture, 31_000, 3, "relu")
+    shape = fit_budget(GRAMMAR, architecture, 31_000, 3)
     initial, rate = draw(architecture, shape, 4), learning_rates(architecture, 5)[1]
     initial[0][1][0, 0] = np.nan
     crowd = ARCHITECTURES[architecture](shape, initial, [rate, 1e30, rate, 3 * rate], "cpu")
     responses = train(crowd, TRIALS, [60], PROBES)
     assert np.isnan(responses.tested).all(axis=(1, 2)).tolist() == [True, True, False, False]
     plain = Plain(architecture, shape, initial[2])
-    plain.train_on(batches([60]), rate)
+    plain.train_on(batches([60], 15), rate)
     ours = crowd.logits(crowd.encode(PROBES))[2]
     torch.testing.assert_close(ours, plain(PROBES).detach(), rtol=0, atol=2e-3)
 
@@ -147,7 +158,7 @@ def test_the_width_is_the_nearest_to_the_budget(architecture, budget, layers):
         plain = Plain(architecture, shape, draw(architecture, shape, 1)[0])
         return sum(p.numel() for p in plain.parameters() if p.requires_grad)
 
-    shape = fit_budget(GRAMMAR, architecture, budget, layers, "relu")
+    shape = fit_budget(GRAMMAR, architecture, budget, layers)
     assert ARCHITECTURES[architecture].n_parameters(shape) == count(shape.width)
     errors = [abs(count(shape.width + step) - budget) for step in (-1, 0, 1)]
     assert errors[1] == min(errors)

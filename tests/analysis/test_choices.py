@@ -1,0 +1,178 @@
+"""Evidence, selection and adequacy, against brute force and closed forms."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit, logsumexp
+
+from analysis.bayes import select_models
+from analysis.choices import adequacy, readout
+from analysis.choices.evidence import fit_answers
+from analysis.choices.recovery import named_in
+from analysis.choices.verdict import Verdict
+from analysis.report.grammar.verdict import headline
+from experiments import InputError
+
+
+def every_readout(log_odds, answers):
+    """P(yes) (n_settings × n_readouts, n_answers) and the log prior, straight from the formula."""
+    grid = product(
+        np.geomspace(0.25, 4, 9),
+        [0.05, 0.15, 0.35, 0.6],
+        np.linspace(-2, 2, 17),
+        np.linspace(-1.5, 1.5, 13),
+    )
+    slope, lapse, bias, stickiness = np.array([*grid]).T[..., None]
+    previous = np.r_[0, 2 * answers[:-1] - 1]
+    p = [
+        lapse / 2 + (1 - lapse) * expit(slope * x + bias + stickiness * previous) for x in log_odds
+    ]
+    prior = np.tile(
+        (stats.norm.pdf(bias, 0, 0.75) * stats.norm.pdf(stickiness, 0, 0.5))[:, 0], len(p)
+    )
+    return np.concatenate(p), np.log(prior / prior.sum())
+
+
+@pytest.mark.parametrize("n_answers", [1, 7, 480])
+def test_evidence_and_held_out_predictions_equal_brute_force(n_answers):
+    rng = np.random.default_rng(0)
+    log_odds = readout.prepare(rng.normal(0, 3, (2, n_answers)), study=False)
+    answers = rng.random(n_answers) < expit(2 * log_odds[1])
+    p, log_prior = every_readout(log_odds, answers)
+    terms, fit = np.log(np.where(answers, p, 1 - p)), fit_answers(log_odds, answers)
+    assert fit.log_evidence == pytest.approx(logsumexp(terms.sum(1) + log_prior), abs=1e-3)
+    fold = np.arange(n_answers) % 5 == 0
+    joint = terms[:, ~fold].sum(1) + log_prior
+    assert fit.held_out[fold] == pytest.approx(
+        np.exp(joint - logsumexp(joint)) @ p[:, fold], abs=1e-4
+    )
+
+
+def test_a_larger_grid_gains_nothing_and_a_planted_readout_is_found():
+    rng = np.random.default_rng(0)
+    log_odds = readout.prepare(rng.normal(0, 2, (4, 4_000)), study=False)
+    (answers,) = readout.simulate(log_odds[:1], np.array([[1, 0.15, 0.5, -0.75]]), rng)
+    alone, among = fit_answers(log_odds[:1], answers), fit_answers(log_odds[::-1], answers)
+    assert among.log_evidence == pytest.approx(alone.log_evidence - np.log(4))
+    assert among.best == 3 and among.readout == pytest.approx((1, 0.15, 0.5, -0.75), abs=0.1)
+
+
+def test_a_learner_that_only_leans_does_not_beat_a_biased_guesser():
+    answers = np.random.default_rng(0).random(480) < 0.8
+    leaning, guessing = (fit_answers(np.full((1, 480), x), answers).log_evidence for x in (1.4, 0))
+    assert leaning - guessing < 2
+
+
+# From groupBMC 1.0: GroupBMC(evidence.T, np.ones(n_models)). The risk is from its F1() and F0(),
+# with F0 lowered by n_people × log(n_models), since it takes the prior counts for frequencies.
+REFERENCE = [
+    {
+        "shape": (15, 2),
+        "omnibus_risk": 0.20373,
+        "frequency": [0.79089, 0.20911],
+        "exceedance": [0.99459, 0.00541],
+        "protected_exceedance": [0.89383, 0.10617],
+    },
+    {
+        "shape": (12, 4),
+        "omnibus_risk": 0.23797,
+        "frequency": [0.59525, 0.16657, 0.07257, 0.1656],
+        "exceedance": [0.96555, 0.01657, 0.00161, 0.01627],
+        "protected_exceedance": [0.79527, 0.07212, 0.06072, 0.07189],
+    },
+    {
+        "shape": (40, 3),
+        "omnibus_risk": 0.0001,
+        "frequency": [0.70557, 0.25015, 0.04428],
+        "exceedance": [0.99919, 0.00081, 0.0],
+        "protected_exceedance": [0.99912, 0.00084, 3e-05],
+    },
+]
+
+
+@pytest.mark.parametrize("case", REFERENCE, ids=lambda case: str(case["shape"]))
+def test_selection_agrees_with_group_bmc(case):
+    found = select_models(seeded_evidence(*case["shape"]))
+    assert found.omnibus_risk == pytest.approx(case["omnibus_risk"], abs=1e-3)
+    for column in ("frequency", "exceedance", "protected_exceedance"):
+        assert found.models[column].tolist() == pytest.approx(case[column], abs=1e-3)
+
+
+def seeded_evidence(n_people, n_models):
+    noise = np.random.default_rng(n_people).normal(0, 3, (n_people, n_models))
+    return noise + np.linspace(-300, -303, n_models)
+
+
+@pytest.mark.parametrize("counts", [(1, 0), (9, 6), (1_020, 980)])
+def test_with_certain_participants_selection_is_beta_binomial(counts):
+    table = pd.DataFrame(np.repeat([[0, -5_000], [-5_000, 0]], counts, 0), columns=["a", "b"])
+    found, posterior = select_models(table), stats.beta(counts[0] + 1, counts[1] + 1)
+    assert found.models.loc["a", "frequency"] == pytest.approx(posterior.mean())
+    assert found.models.loc["a", "exceedance"] == pytest.approx(posterior.sf(0.5), abs=1e-8)
+    equal, free = stats.binom.pmf(counts[0], sum(counts), 0.5), 1 / (sum(counts) + 1)
+    assert found.omnibus_risk == pytest.approx(equal / (equal + free))
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (pd.DataFrame({"a": [-1, -2], "b": [-1, None]}, ["p", "q"]), "participant q and model b"),
+        (pd.DataFrame({"participant": [1, 2], "a": [-1, -2], "b": [-1, -3]}), "is no model"),
+        (pd.DataFrame({"who": ["p"], "a": [-1], "b": [-1]}), "only numbers"),
+        (np.ma.masked_equal([[-1, 0], [-2, -3]], 0), "missing"),
+        ([-1, -2, -3], "2 to 1,000"),
+    ],
+)
+def test_selection_refuses_what_it_would_misread(table, cause):
+    with pytest.raises(InputError, match=cause):
+        select_models(table)
+
+
+@pytest.mark.parametrize(
+    ("counts", "said"),
+    [
+        ((14, 1, 0), "the x learner explains the participants best"),
+        ((8, 7, 0), "no one learner is named: the participants divide between x and y"),
+        ((2, 0, 0), "the answers do not single out one learner"),
+        (
+            (0, 0, 15),
+            "no learner explains the answers better than base, which only matches accuracy",
+        ),
+    ],
+)
+def test_the_verdict_says_what_was_found(counts, said):
+    evidence = pd.DataFrame(np.repeat(20 * np.eye(3), counts, 0), columns=["x", "y", "base"])
+    facts = {
+        name: dict.fromkeys(["baseline", "knows_classes"], name == "base") for name in evidence
+    }
+    verdict = Verdict("A", "", evidence, facts)
+    assert headline([verdict]) == f"On grammar A, {said}."
+    assert [*evidence, ""][named_in(evidence.to_numpy()[None]).item()] == verdict.named
+
+
+def answers_to(p_true, p_model, rng, n_people=12):
+    """Each person meets 30 strings 4 times. `p_true` is (30,) or (n_people, 30)."""
+    people, strings = np.indices((n_people, 120)).reshape(2, -1) % [[n_people], [30]]
+    said = rng.random(len(people)) < np.broadcast_to(p_true, (n_people, 30))[people, strings]
+    rows = dict(participant=people, string=strings, grammatical=1, response=said * 1)
+    return pd.DataFrame(rows | dict(p_x=p_model[strings], p_base=0.5))
+
+
+def test_misfit_is_found_only_when_participants_share_it():
+    rng, p = np.random.default_rng(0), np.linspace(0.3, 0.7, 30)
+    quirks = (answers_to(p + rng.normal(0, 0.2, (12, 30)), p, rng) for _ in range(100))
+    n_claims = sum(adequacy.shared_misfit(answers, "x", rng) < 0.05 for answers in quirks)
+    assert n_claims <= stats.binom.ppf(0.99, 100, 0.05)
+    shared = answers_to(np.where(np.arange(30) % 10, p, 0.99), p, rng)
+    assert adequacy.shared_misfit(shared, "x", rng) < 0.05
+    assert {*adequacy.by_string(shared, "x")["string"][:3]} == {0, 10, 20}
+
+
+def test_what_is_explained_is_the_drop_in_entropy():
+    p = np.resize([0.1, 0.9], 30)
+    found = adequacy.explained(answers_to(p, p, np.random.default_rng(0), 200), "x", "base")
+    assert found.low < 1 - stats.entropy([0.1, 0.9], base=2) < found.high < found.low + 0.04
+    assert found[:2] == pytest.approx((0.9, 0.5), abs=0.01)
