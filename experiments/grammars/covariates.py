@@ -1,12 +1,16 @@
 """How familiar a string is, given the grammatical strings that were trained on."""
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from rapidfuzz.distance import Levenshtein
-from rapidfuzz.process import extractOne
+from rapidfuzz.distance import LCSseq, Levenshtein
+from rapidfuzz.process import cdist, extractOne
+
+PAIRS_AT_ONCE = 10_000_000
+PAIRS_WORTH_PROGRESS = 100_000_000
 
 
 def chunks(string: str) -> list[str]:
@@ -26,23 +30,46 @@ def familiarity(
     """
     counts = Counter(chunk for string in training for chunk in chunks(string))
     copies = Counter(training)
-    distinct = list(copies)
+    cases = list(zip(strings, is_training, strict=True))
+    unseen = dict.fromkeys(string for string, left_out in cases if copies[string] == left_out)
+    nearest = _nearest_other([*unseen], [*copies])
 
     def describe(string: str, left_out: bool) -> tuple[float, float, float]:
         if len(training) == left_out:
             return np.nan, np.nan, np.nan
         own = Counter(chunks(string) if left_out else [])
         frequencies = np.array([counts[chunk] - own[chunk] for chunk in chunks(string)])
-        distance = 0.0
-        if copies[string] == left_out:
-            others = [other for other in distinct if other != string]
-            distance = extractOne(string, others, scorer=Levenshtein.distance)[1]
+        distance = nearest[string] if copies[string] == left_out else 0.0
         if not frequencies.size:
             return np.nan, np.nan, distance
         return frequencies.mean(), (frequencies == 0).mean(), distance
 
-    cases = list(zip(strings, is_training, strict=True))
     described = {case: describe(*case) for case in set(cases)}
     columns = ["chunk_strength", "chunk_novelty", "edit_distance"]
     table = pd.DataFrame([described[case] for case in cases], columns=columns)
     return table.astype({"edit_distance": "Int64"})
+
+
+def _nearest_other(strings: list[str], known: list[str]) -> dict[str, float]:
+    """Each string's edit distance to the nearest different one among the distinct `known`.
+
+    The letters that two strings do not share in order are a lower bound, which is far quicker
+    to count. Only the few pairs that it cannot rule out are measured.
+    """
+    nearest = dict.fromkeys(strings, np.inf)
+    step = max(PAIRS_AT_ONCE // max(len(known), 1), 1)
+    for start in range(0, len(strings) if known else 0, step):
+        batch = strings[start : start + step]
+        bounds = cdist(batch, known, scorer=LCSseq.distance, dtype=np.int32, workers=-1)
+        for string, own in zip(batch, bounds, strict=True):
+            # A bound of 0 is the string itself.
+            for bound in range(max(own.min(), 1), own.max() + 1):
+                if nearest[string] <= bound:
+                    break
+                if others := [known[index] for index in np.flatnonzero(own == bound).tolist()]:
+                    found = extractOne(string, others, scorer=Levenshtein.distance)[1]
+                    nearest[string] = min(nearest[string], found)
+        before, after = (10 * n // len(strings) for n in (start, start + len(batch)))
+        if after > before and len(strings) * len(known) >= PAIRS_WORTH_PROGRESS:
+            print(f"Edit distances: {after / 10:.0%}", file=sys.stderr, flush=True)
+    return nearest
