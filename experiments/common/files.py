@@ -4,8 +4,10 @@ import codecs
 import json
 import os
 import platform
+import re
 import secrets
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib import metadata
@@ -20,6 +22,12 @@ SCRATCH_SUFFIX = ".rulecraft-part"
 REPORT_RECORD = "rulecraft_report.json"
 REPORT_FORMAT_VERSION = 1
 RUN_FORMAT_VERSION = 1
+
+_LOOKALIKES = {
+    'a straight quote (")': "\u201c\u201d\u201e\u00ab\u00bb\u2018\u2019\u201a",
+    "a hyphen (-)": "\u2010\u2011\u2013\u2014\u2212",
+    "an ordinary space": "\u00a0\u202f\u3000",
+}
 
 
 def folders_below(folder: Path) -> list[Path]:
@@ -52,10 +60,23 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES, whole: bool = True) -
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path, MAX_TOML_BYTES)
     try:
-        return tomllib.loads(read_text(path, MAX_TOML_BYTES))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}.") from None
+        line = re.search(r"at line (\d+)", str(error))
+        hint = name_lookalike(text.split("\n")[int(line[1]) - 1] if line else text)
+        raise InputError(f"{path}: not valid TOML: {error}.{hint}") from None
+
+
+def name_lookalike(text: str) -> str:
+    """A sentence to add to an error, if a word processor has changed a character of `text`."""
+    for character in text:
+        for plain, lookalikes in _LOOKALIKES.items():
+            if character in lookalikes:
+                name = unicodedata.name(character).lower()
+                return f" It has the character {character} ({name}). Type {plain} instead."
+    return ""
 
 
 @contextmanager

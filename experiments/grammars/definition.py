@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
 from experiments.common.errors import InputError
-from experiments.common.files import check_format_version, read_toml
+from experiments.common.files import check_format_version, name_lookalike, read_toml
 from experiments.grammars._base import Grammar
 from experiments.grammars.finite_state import Arc, FiniteStateGrammar
 from experiments.grammars.paired import PairedGrammar
@@ -147,9 +147,10 @@ def build_grammar(definition: Mapping[str, Any], path: Path) -> Grammar:
             else f"{fault['loc'][0]}: not a key of a {kind} grammar"
             for fault in error.errors()
         )
-        raise InputError(f"{path}: {'; '.join(dict.fromkeys(faults))}.") from None
+        cause = "; ".join(dict.fromkeys(faults))
     except InputError as error:
-        raise InputError(f"{path}: {error}.") from None
+        cause = str(error)
+    raise InputError(f"{path}: {cause}.{name_lookalike(cause)}")
 
 
 def _refuse_repeats(what: str, values: list[str]) -> None:

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from experiments.common.errors import InputError
-from experiments.common.files import check_format_version, read_toml
+from experiments.common.files import check_format_version, name_lookalike, read_toml
 
 FORMAT_VERSION = 1
 MAX_TRIALS = 20_000
@@ -209,7 +209,9 @@ def build_protocol(given: dict[str, Any], path: Path) -> Protocol:
 def _describe(fault: Any) -> str:
     where = " ".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
     cause = _PLAINER.get(fault["type"], str(fault["msg"]))
-    return f"{where}: " * bool(where) + cause.removeprefix("Value error, ")
+    hint = name_lookalike(fault["input"]) if isinstance(fault["input"], str) else ""
+    cause = cause.removeprefix("Value error, ") + f".{hint}".removesuffix(".")
+    return f"{where}: " * bool(where) + cause
 
 
 def _check_sentences(protocol: Protocol, originals: dict[str, str], path: Path) -> None:
