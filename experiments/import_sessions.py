@@ -41,7 +41,9 @@ def _values(texts: _Repeated) -> dict[str, dict[object, object]]:
 
 
 def _main(
-    files: Annotated[list[Path], Argument(help="CSV or .xlsx tables, with one trial a row.")],
+    files: Annotated[
+        list[Path], Argument(help="CSV, .xlsx or jsPsych's JSON, or a folder of them.")
+    ],
     grammar: Annotated[str, Option(help="A built-in name, a TOML file, or just a label.")],
     out: Annotated[Path, Option(help="The folder for the session files.")],
     column: Annotated[
@@ -54,7 +56,10 @@ def _main(
     ] = None,
     value: Annotated[
         _Repeated,
-        Option(metavar="COLUMN:THEIRS=OURS", help="1 is grammatical, 0 is not. Repeatable."),
+        Option(
+            metavar="COLUMN:THEIRS=OURS",
+            help="1 is grammatical, 0 is not. In THEIRS, * is any characters. Repeatable.",
+        ),
     ] = None,
     only: Annotated[
         _Repeated,
@@ -69,7 +74,7 @@ def _main(
     ] = False,
     simulated: Annotated[bool, Option("--simulated", help="Mark the data as simulated.")] = False,
 ) -> None:
-    """Turn PsychoPy Builder, Pavlovia, jsPsych and spreadsheet tables into session files.
+    """Turn PsychoPy, jsPsych, E-Prime, OpenSesame, Gorilla and other tables into session files.
 
     \b
     Example:

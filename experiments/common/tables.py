@@ -4,14 +4,17 @@ import csv
 import io
 import re
 import textwrap
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from zipfile import BadZipFile
 
 import pandas as pd
 
+from experiments.common._records import split_rows
 from experiments.common.errors import InputError
 from experiments.common.files import check_size, read_text, replacing
 
@@ -21,7 +24,7 @@ MAX_WORKBOOK_BYTES = 20_000_000
 
 # What a spreadsheet would run as a formula. Apostrophes before it count, so that one can be undone.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null"}
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null", "<na>", "undefined"}
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
@@ -69,47 +72,93 @@ def read_table(
     """Read the table under the first row that names all `required` columns.
 
     Those and the `optional` ones are matched in any letter case; others keep their names.
-    If the file `may_be_torn`, the last of `required` must be a column that is never empty.
-    Cells lose the spaces round them, except in the column named `verbatim`.
-    A `foreign` file may be an Excel workbook, and may repeat the names of columns not asked for.
+    If a file of ours `may_be_torn`, the last of `required` must be a column that is never empty.
+    Cells lose the spaces round them, and accents get one Unicode form, except in the column named
+    `verbatim`. A `foreign` file may be an Excel workbook, may have unescaped quotes, and may
+    repeat the names of columns not asked for.
     """
     is_workbook = foreign and path.suffix.lower() == ".xlsx"
     text = _read_workbook(path) if is_workbook else read_text(path, whole=not may_be_torn)
-    text = re.sub(r"\r\n?", "\n", text)
-    separator, header_line = _find_header(path, text, required)
-    lines = io.StringIO(text).readlines()[header_line:]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=not verbatim, strict=True)
-    rows, cells, line = {}, [], header_line + 1
-    skipped = dict.fromkeys(range(1, line), "above the header")
+    # Each of several files that were joined may have brought its byte-order mark.
+    text = re.sub(r"\r\n?", "\n", text).replace("\n\ufeff", "\n")
+    separator, n_above = _find_header(path, text, required)
+    lines = io.StringIO(text).readlines()[n_above:]
+    records = split_rows(lines, separator, trim=not verbatim, mend=foreign)
+    asked, rows, cells, line = (*required, *optional), {}, [], n_above
+    skipped = dict.fromkeys(range(1, n_above + 1), "above the header")
     try:
-        header = [name.strip() for name in next(reader)]
-        columns = [n.lower() if n.lower() in (*required, *optional) else n for n in header]
-        unique = (*required, *optional) if foreign else columns
-        if repeated := [name for name in unique if name and columns.count(name) > 1]:
-            raise InputError(f"{path}, row {line}: there are two columns named {repeated[0]!r}.")
-        for raw in reader:
-            line = header_line + reader.line_num
-            cells = [_unescape(cell).strip() for cell in raw]
-            # A header comes again where files were pasted together.
-            if not any(cells) or (len(header) > 1 and cells == header):
-                skipped[line] = "a repeated header" if any(cells) else "empty"
-                continue
-            if any(cells[len(columns) :]):
+        n_lines, header, _ = next(records)
+        line += n_lines
+        order = columns = name_columns(f"{path}, row {line}", header, asked, foreign)
+        spellings = {name.lower(): name for name in columns if name}
+        for n_lines, raw, mended in records:
+            line, cells = n_above + n_lines, [_tidy(cell) for cell in raw]
+            if not any(cells):
+                skipped[line] = "empty"
+            elif _is_header(cells, spellings, required):
+                order = _reordered(f"{path}, row {line}", cells, columns, spellings)
+                skipped[line] = "a repeated header"
+            # The nameless column at the end of PsychoPy's header must not hide a cell too many.
+            elif len(cells) > len(order) and any(cells[len(order) - (not order[-1]) :]):
                 raise InputError(
-                    f"{path}, row {line}: {len(cells)} cells under {len(columns)} columns. "
+                    f"{path}, row {line}: {len(cells)} cells under {len(order)} columns. "
                     f"Put quotes round any value that contains {separator!r}."
                 )
-            padded = cells + [""] * len(columns)
-            if verbatim and columns.index(verbatim) < len(raw):
-                padded[columns.index(verbatim)] = _unescape(raw[columns.index(verbatim)])
-            rows[line] = {name: cell for name, cell in zip(columns, padded, strict=False) if name}
+            else:
+                row = rows[line] = dict(zip_longest(order, cells[: len(order)], fillvalue=""))
+                row.pop("", None)
+                if verbatim and order.index(verbatim) < len(raw):
+                    row[verbatim] = _unescape(raw[order.index(verbatim)])
+                if mended and any(re.fullmatch(r'"[^"]*', row.get(name, "")) for name in asked):
+                    raise InputError(f"{path}, row {line}: broken quotes (one is never closed).")
     except csv.Error as error:
         raise InputError(f"{path}, row {line + 1}: broken quotes or cell ({error}).") from None
-    cut_short = len(cells) < len(columns) or (not cells[-1] and columns[-1] == required[-1])
+    cut_short = len(cells) < len(order) or not (foreign or cells[-1] or order[-1] != required[-1])
     torn = may_be_torn and line in rows and cut_short and not text.endswith("\n")
-    return Table(
-        [name for name in columns if name], rows, torn, skipped, separator, header_line + 1
-    )
+    return Table([name for name in columns if name], rows, torn, skipped, separator, n_above + 1)
+
+
+def column_key(name: str) -> str:
+    """The name by which `read_table` is asked for a column, and gives it."""
+    return _tidy(name).lower()
+
+
+def name_columns(
+    where: str, header: Iterable[str], asked: Sequence[str], foreign: bool
+) -> list[str]:
+    """The header's names, with those that were `asked` for as their keys."""
+    columns = [key if (key := column_key(name)) in asked else _tidy(name) for name in header]
+    counts = Counter(columns)
+    if repeated := [name for name in (asked if foreign else columns) if name and counts[name] > 1]:
+        raise InputError(f"{where}: there are two columns named {repeated[0]!r}.")
+    return columns
+
+
+def _tidy(cell: str) -> str:
+    return unicodedata.normalize("NFC", _unescape(cell).strip())
+
+
+def _is_header(cells: list[str], spellings: dict[str, str], required: Sequence[str]) -> bool:
+    """A header comes again where files were pasted together, perhaps with another separator."""
+    names = cells if any(cells[1:]) else [n.strip(' "') for n in re.split("[,;\t]", cells[0])]
+    shared = spellings.keys() & map(str.lower, names)
+    # Two cells of a trial may well say "grammatical" and "correct".
+    if len(shared) < 3:
+        return len(shared) == len(spellings) == 2
+    return 2 * len(shared) > len(spellings) or (len(required) > 2 and shared >= {*required})
+
+
+def _reordered(
+    where: str, header: list[str], columns: list[str], spellings: dict[str, str]
+) -> list[str]:
+    """The table's columns, in the order of a later header."""
+    order = [name if name in columns else spellings.get(name.lower(), name) for name in header]
+    if differing := sorted(({*order} ^ {*columns}) - {""}):
+        raise InputError(
+            f"{where}: a second header, which differs from the first in "
+            f"{list_names(differing):.200}. Keep each table in a file of its own."
+        )
+    return order
 
 
 def _read_workbook(path: Path) -> str:
@@ -136,8 +185,9 @@ def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, i
     best = (0, 0)
     for number, line in enumerate(islice(io.StringIO(text), MAX_TITLE_ROWS)):
         for separator in ",;\t":
-            cells = next(csv.reader([line[:MAX_HEADER_CHARACTERS]], delimiter=separator), [])
-            names = [name for cell in cells if (name := cell.strip(' "\t\n'))]
+            start = [line[:MAX_HEADER_CHARACTERS]]
+            cells = next(csv.reader(start, delimiter=separator, skipinitialspace=True), [])
+            names = [name for cell in cells if (name := _tidy(cell))]
             n_found = len(set(required) & set(map(str.lower, names)))
             if n_found == len(set(required)):
                 return separator, number
@@ -154,8 +204,8 @@ def list_names(names: Iterable[object]) -> str:
 
 
 def folded(cell: str) -> str:
-    """A label without what a spreadsheet changes: letter case, and 3.0 for 3."""
-    return re.sub(r"(?<=\d)[.,]0+$", "", cell.strip().lower())
+    """A label without what a spreadsheet changes: letter case, − for -, and 3.0 for 3."""
+    return re.sub(r"(?<=\d)[.,]0+$", "", _tidy(cell).lower().replace("−", "-"))
 
 
 def parse_flag(cell: str) -> bool:

@@ -11,7 +11,7 @@ from experiments.common.errors import InputError, warn
 from experiments.common.files import read_record, read_text, report_files
 from experiments.common.tables import NoHeaderError, read_table
 from experiments.grammars.definition import built_in_file
-from experiments.sessions._cells import parse_cells, parse_trial, to_frame
+from experiments.sessions._cells import parse_rows, parse_trials, to_frame
 from experiments.sessions.format import (
     COLUMNS,
     FILE_STEM,
@@ -23,6 +23,10 @@ from experiments.sessions.format import (
     questionnaire_path,
     sidecar_path,
 )
+
+# Where a lab's folder keeps files as they were before a resume mended them.
+ORIGINALS = Path("sourcedata", "rulecraft-originals")
+MAX_USUAL_RT = 10
 
 _TABLES = (".csv", ".tsv", ".txt")
 _COMPANIONS = (".json", ".md", ".toml")
@@ -50,7 +54,7 @@ def read_sessions(path: str | Path) -> pd.DataFrame:
     Warns
     -----
     InputWarning
-        For each file that is left out, and for a last row that a crash tore.
+        For each file that is left out, a last row that a crash tore, and RTs that seem too long.
     """
     path = Path(path)
     if not path.exists():
@@ -63,6 +67,7 @@ def read_sessions(path: str | Path) -> pd.DataFrame:
     trials = trials.sort_values(["grammar", "participant", "trial"], ignore_index=True)
     for _, session in trials.groupby([trials["grammar"], trials["participant"].map(person)]):
         _check_whole(session)
+    _warn_of_slow_sessions(trials)
     return trials
 
 
@@ -134,7 +139,8 @@ def walk_files(folder: Path) -> Iterator[Path]:
         folders[:] = sorted(
             name
             for name in folders
-            if not name.startswith(".") and not Path(parent, name, "run.json").exists()
+            if not (name.startswith(".") or name == ORIGINALS.name)
+            and not Path(parent, name, "run.json").exists()
         )
         others = sorted(set(names) - set(report_files(Path(parent))))
         yield from (Path(parent, name) for name in others if not name.startswith((".", "~$")))
@@ -160,9 +166,7 @@ def read_trials(path: Path) -> pd.DataFrame:
 
 def read_answers(path: Path) -> pd.DataFrame:
     table = read_table(path, QUESTIONNAIRE_COLUMNS, verbatim="answer")
-    rows = [
-        parse_cells(path, row, cells, QUESTIONNAIRE_COLUMNS) for row, cells in table.rows.items()
-    ]
+    rows = [*parse_rows(path, table.rows, QUESTIONNAIRE_COLUMNS).values()]
     for row in rows:
         row["answer"] = row["answer"] if row["question"] == "report" else row["answer"].strip()
     return to_frame(path, rows, QUESTIONNAIRE_COLUMNS)
@@ -178,9 +182,7 @@ def _read_file(path: Path) -> pd.DataFrame:
         warn(f"{path} has no trials in it.")
     # Other software may have a confidence or an onset column of its own kind.
     ours = LAB_COLUMNS if set(LAB_COLUMNS) <= set(table.columns) else COLUMNS
-    return to_frame(
-        path, [parse_trial(path, row, cells, ours) for row, cells in rows.items()], ours
-    )
+    return to_frame(path, parse_trials(path, rows, ours), ours)
 
 
 def _one_spelling(names: "pd.Series[str]") -> dict[str, str]:
@@ -190,6 +192,18 @@ def _one_spelling(names: "pd.Series[str]") -> dict[str, str]:
         built_in = built_in_file(name)
         first.setdefault(name.lower(), built_in.stem if built_in else name)
     return {name: first[name.lower()] for name in names.unique()}
+
+
+def _warn_of_slow_sessions(trials: pd.DataFrame) -> None:
+    """If a spreadsheet has scaled every one of a person's RTs, only their size can show it."""
+    medians = trials[trials["response"].notna()].groupby(["file", "participant"])["rt"].median()
+    if len(slow := medians[medians > MAX_USUAL_RT]):
+        file, participant = slow.index[0]
+        warn(
+            f"{file}, column rt: the median RT of participant {participant} is {slow.iloc[0]:g} s "
+            f"(over {MAX_USUAL_RT} s for {len(slow):,} of {len(medians):,} participants). Check "
+            "that RTs are in seconds, and that no spreadsheet has moved their decimal mark."
+        )
 
 
 def _check_whole(session: pd.DataFrame) -> None:

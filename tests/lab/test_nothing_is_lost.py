@@ -89,7 +89,7 @@ def test_a_half_written_row_does_not_block_resuming(tmp_path, whole, tail):
     with pytest.warns(InputWarning, match="mid-row"):
         run(tmp_path, resume=True)
     assert_same_answers(tmp_path, whole)
-    assert next((tmp_path / ".originals").iterdir()).read_bytes() == torn
+    assert next((tmp_path / "sourcedata" / "rulecraft-originals").iterdir()).read_bytes() == torn
 
 
 def test_a_file_that_was_sorted_and_saved_in_a_spreadsheet_resumes(tmp_path, whole):

@@ -1,151 +1,151 @@
 """Finding the trials among the rows of another program's table."""
 
-import html
 import re
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from experiments.common.errors import InputError, warn
-from experiments.common.tables import Table, is_missing, list_names, parse_flag, read_table
+from experiments.common.numbers import parse_count
+from experiments.common.tables import (
+    NoHeaderError,
+    Table,
+    column_key,
+    folded,
+    is_missing,
+    list_names,
+    parse_flag,
+    read_table,
+)
 from experiments.grammars import Grammar
-from experiments.sessions._cells import parse_count, parse_measure
-from experiments.sessions.importing._mapping import MAPPABLE, ColumnMap, items, plain
+from experiments.sessions._cells import read_measures
+from experiments.sessions.importing._json import read_json_table
+from experiments.sessions.importing._mapping import MAPPABLE, TEXTS, ColumnMap, items
+from experiments.sessions.importing._markup import is_spelt_in, strings_shown, texts
+from experiments.sessions.importing._programs import Device, Row, find_devices, idle_rows, timed_out
 
-Row = dict[str, str]
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json")
+# What a program writes for an id that it lacks. NA may be someone's initials.
+_NO_ID = ("null", "undefined", "None", "NaN")
 
 
-def _without_markup(cell: str) -> str:
-    """jsPsych records a stimulus as the HTML that showed it."""
-    return html.unescape(re.sub(r"</?[A-Za-z][^<>]*>", "", cell)).strip()
-
-
-def _milliseconds(cell: str) -> float:
-    if re.fullmatch(r"[1-9][.,]\d{3}", cell):
-        raise ValueError("milliseconds without a thousands separator")
-    return parse_measure(cell, scale=0.001)
+def _id(cell: str) -> str:
+    if re.fullmatch(r"\d[.,]\d+E\+\d+", cell):
+        raise ValueError("an id with all its digits (a spreadsheet has rounded this one)")
+    return cell
 
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
-    "participant": str,
+    "participant": _id,
     "phase": str.lower,
-    "block": plain,
+    "block": folded,
     "trial": parse_count,
-    "string": _without_markup,
+    **dict.fromkeys(("string", "rt"), str),  # These are read later, a column at a time.
     **dict.fromkeys(("grammatical", "response", "correct", "simulated"), parse_flag),
 }
 
 
 @dataclass(frozen=True)
 class ForeignFile:
-    """`trials` has our columns, as far as the file gives them; both are keyed by the row."""
+    """A table's rows, and what became of each. All are keyed by the row in the file.
+
+    Attributes
+    ----------
+    sources : their columns for each of ours
+    rows : their cells, in which every way of writing nothing is ""
+    trials : our columns, as far as the file gives them
+    """
 
     path: Path
-    found: str
+    mapping: ColumnMap
+    columns: list[str]
     sources: dict[str, list[str]]
-    trials: dict[int, dict[str, Any]]
+    devices: list[Device]
+    rows: dict[int, Row]
     dropped: dict[int, str]
+    trials: dict[int, dict[str, Any]] = field(default_factory=dict)
 
-
-def read_foreign(
-    path: Path, mapping: ColumnMap, label: str, grammar: Grammar | None, in_ms: bool
-) -> ForeignFile:
-    if path.suffix.lower() in (".json", ".xls", ".ods", ".psydat", ".log"):
-        raise InputError(f"{path}: only CSV and .xlsx tables can be imported.")
-    required = mapping.required or ["response"]
-    siblings = [name.replace(".corr", ".keys") for name in mapping.named.get("correct", [])]
-    optional = (*MAPPABLE, "grammar", *siblings)
-    table = read_table(path, required, optional, may_be_torn=True, foreign=True)
-    sources = mapping.sources(table.columns)
-    # If the response follows from the score, the keys still tell a missed trial from an error.
-    pressed = sources.get("response") or [
-        name
-        for name in (*siblings, "response")
-        if name in table.columns and name not in sources.get("correct", [])
-    ]
-    _check_sources(path, table, sources, grammar)
-    parsers = {**_PARSERS, "rt": _milliseconds if in_ms else parse_measure}
-    rows, dropped = dict(table.rows), dict(table.skipped)
-    if table.torn:
-        dropped[rows.popitem()[0]] = "the file ends in mid-row"
-
-    def value(number: int, column: str) -> Any:
-        filled = [name for name in sources.get(column, []) if rows[number][name]]
+    def value(self, number: int, column: str) -> Any:
+        row, where = self.rows[number], f"{self.path}, row {number}"
+        if not (filled := [name for name in self.sources[column] if row.get(name)]):
+            return self.mapping.translate(column, "", _PARSERS[column])
         if len(filled) > 1:
-            raise InputError(f"{path}, row {number}: both {' and '.join(filled)} give a {column}.")
-        cell = rows[number][filled[0]] if filled else ""
+            raise InputError(f"{where}: both {' and '.join(filled)} give a {column}.")
         try:
-            return mapping.translate(column, cell, parsers[column])
+            return self.mapping.translate(column, cell := row[filled[0]], _PARSERS[column])
         except ValueError as expected:
             raise InputError(
-                f"{path}, row {number}, column {filled[0]}: expected {expected}; got {cell!r:.60}. "
+                f"{where}, column {filled[0]}: expected {expected}; got {cell!r:.60}. "
                 f'To map it: --value "{column}:{cell:.60}=OURS", with OURS empty for no value.'
             ) from None
 
-    keyboards = [_Keyboard(name, rows) for name in pressed if ".keys" in name]
-    trials = {}
-    for number, row in rows.items():
-        unwanted = [c for c, wanted in mapping.only.items() if not _matches(row[c], wanted)]
-        if unwanted:
-            dropped[number] = f"--only leaves out this {unwanted[0]}"
-        elif keyboards and not any(keyboard.ran(row) for keyboard in keyboards):
-            dropped[number] = f"the keyboard of {' or '.join(pressed)} did not run"
-        elif value(number, key := "grammatical" if "grammatical" in sources else "string") is None:
-            dropped[number] = f"no value in {' or '.join(sources[key])}"
+
+def read_foreign(
+    path: Path, mapping: ColumnMap, grammar: Grammar | None, in_ms: bool, find_id: bool
+) -> ForeignFile:
+    table = _read(path, mapping)
+    sources = mapping.sources(table.columns)
+    _check_sources(path, table, sources, grammar)
+    devices = find_devices(sources, table.columns)
+    ids = [device.participant for device in devices if device.participant]
+    if find_id and ids and "participant" not in (*sources, *mapping.named):
+        sources = {"participant": ids[:1], **sources}
+    raw, dropped = dict(table.rows), dict(table.skipped)
+    if table.torn:
+        dropped[raw.popitem()[0]] = "the file ends in mid-row"
+    rows = _emptied(raw, mapping, sources, grammar)
+    file = ForeignFile(path, mapping, table.columns, sources, devices, rows, dropped)
+
+    # If the response follows from the score, the keys still tell a missed trial from an error.
+    keys = sources.get("response") or [
+        name
+        for name in dict.fromkeys([d.response for d in devices if d.response] or ["response"])
+        if name in table.columns and name not in sources["correct"]
+    ]
+    idle = idle_rows(devices, keys, rows, raw)
+    # A `correct` that the user did not map may mean anything, unless nothing else is there.
+    trusted = "correct" in mapping.named or "response" not in sources
+    wanted = [column for column in sources if column != "correct" or trusted]
+    essential = "grammatical" if "grammatical" in sources else "string"
+    for number in rows:
+        if unwanted := mapping.left_out_by(raw[number]):
+            dropped[number] = f"--only leaves out this {unwanted}"
+        elif number in idle:
+            dropped[number] = idle[number]
+        elif (given := file.value(number, essential)) is None or not texts(str(given)):
+            dropped[number] = f"no value in {' or '.join(sources[essential])}"
         else:
-            # A `correct` that the user did not map may mean anything, unless nothing else is there.
-            wanted = [c for c in sources if c != "correct" or _trusts_correct(mapping, sources)]
-            trials[number] = {column: value(number, column) for column in wanted}
-            if (
-                "response" not in sources
-                and pressed
-                and all(is_missing(items(row[name])[0]) for name in pressed)
-            ):
-                trials[number]["correct"] = None
-            trials[number]["kept"] = {name: row[name.lower()] for name in mapping.keep}
-    file = ForeignFile(path, list_names(table.columns), sources, trials, dropped)
-    used = [rows[number] for number in trials]
-    if trials and not pressed and "rt" not in sources:
-        warn(f"{path}: with neither responses nor RTs, a missed trial counts as an error.")
-    _check_one_design(file, used, label)
-    _identify(file, rows, value)
+            kept = {name: raw[number][column_key(name)] for name in mapping.keep}
+            file.trials[number] = {"kept": kept} | {c: file.value(number, c) for c in wanted}
+    _identify(file)
+    _read_rts(file, in_ms)
+    if "response" not in sources:
+        _find_misses(file, keys)
     _classify(file, grammar)
-    _compare_with_own_scores(file, rows)
+    _respond(file)
     return file
 
 
-class _Keyboard:
-    """Whether a Builder keyboard ran in a row, answered or not."""
+def _read(path: Path, mapping: ColumnMap) -> Table:
+    if path.suffix.lower() in (".xls", ".ods", ".psydat", ".log", ".edat", ".edat2", ".edat3"):
+        raise InputError(f"{path}: only CSV, .xlsx and jsPsych's JSON can be imported.")
+    optional = (*MAPPABLE, "grammar", *mapping.named.get("rt", []))
 
-    def __init__(self, keys: str, rows: dict[int, Row]) -> None:
-        self.keys, prefix = keys, keys.removesuffix("keys")
-        answered = [row for row in rows.values() if row[keys]]
-        self.loops = {_loops(row) for row in answered}
-        # On a missed trial PsychoPy writes None. Pavlovia leaves the keys empty, but fills these.
-        self.witnesses = [
-            name
-            for name in (answered[0] if answered else ())
-            if name.lower() in (prefix + "corr", prefix + "started")
-        ]
+    def read(required: list[str]) -> Table:
+        if path.suffix.lower() == ".json":
+            return read_json_table(path, required, optional)
+        return read_table(path, required, optional, may_be_torn=True, foreign=True)
 
-    def ran(self, row: Row) -> bool:
-        if row[self.keys] or self.witnesses:
-            return any(row[name] for name in (self.keys, *self.witnesses))
-        return _loops(row) in self.loops
-
-
-def _loops(row: Row) -> tuple[str, ...]:
-    return tuple(name for name, cell in row.items() if cell and name.lower().endswith(".thisn"))
-
-
-def _matches(cell: str, wanted: list[str]) -> bool:
-    return plain(cell) in wanted or ("*" in wanted and not is_missing(cell))
-
-
-def _trusts_correct(mapping: ColumnMap, sources: dict[str, list[str]]) -> bool:
-    return "correct" in mapping.named or "response" not in sources
+    if mapping.required:
+        return read(mapping.required)
+    try:
+        return read(["response"])
+    except NoHeaderError as error:
+        try:
+            return read(["correct"])
+        except NoHeaderError:
+            raise error from None
 
 
 def _check_sources(
@@ -160,65 +160,103 @@ def _check_sources(
             )
 
 
-def _check_one_design(file: ForeignFile, rows: list[Row], label: str) -> None:
-    names = sorted({row.get("grammar", "").lower() for row in rows} - {""})
-    if len(names) > 1 and ["grammar"] not in file.sources.values():
-        raise InputError(
-            f"{file.path}: its column grammar has several values ({list_names(names):.200}). "
-            f"Import one at a time, with --only grammar={names[0]:.40}."
-        )
-    if len(names) == 1 and names != [label.lower()] and ["grammar"] not in file.sources.values():
-        warn(f"{file.path}: its column grammar says {names[0]:.40}, but it is imported as {label}.")
-    loops = Counter(" and ".join(_loops(row)) for row in rows)
-    if len(loops) > 1 and "phase" not in file.sources and len(file.sources.get("response", [])) < 2:
-        counts = ", ".join(f"{name or 'no loop'} ({n})" for name, n in loops.items())
-        warn(
-            f"{file.path}: the trials come from several loops: {counts}. "
-            'To leave out practice, add for example --only "trials.thisN=*".'
-        )
+def _emptied(
+    raw: dict[int, Row], mapping: ColumnMap, sources: dict[str, list[str]], grammar: Grammar | None
+) -> dict[int, Row]:
+    """The one decision on what an empty cell is: NA, NaN, None and the like, unless mapped.
+
+    An id, phase or block may really be NA, so there such a word is empty only if the file uses
+    it so in other columns. A string must also be impossible in the grammar's letters.
+    """
+    roles = {name: ours for ours, names in sources.items() for name in names}
+    cells = {(name, cell) for row in raw.values() for name, cell in row.items() if is_missing(cell)}
+    fillers = {cell for name, cell in cells if roles.get(name) not in TEXTS}
+
+    def is_empty(role: str, cell: str) -> bool:
+        if folded(cell) in mapping.values.get(role, {}):
+            return False
+        if role == "string":
+            return cell in fillers and grammar is not None and not is_spelt_in(grammar, cell)
+        return cell in fillers or (role == "participant" and cell in _NO_ID)
+
+    empty = {(name, cell) for name, cell in cells if is_empty(roles.get(name, ""), cell)}
+    return {
+        number: {name: "" if (name, cell) in empty else cell for name, cell in row.items()}
+        for number, row in raw.items()
+    }
 
 
-def _identify(file: ForeignFile, rows: dict[int, Row], value: Callable[[int, str], Any]) -> None:
-    """Give an id to each trial that lacks one, where the file leaves no doubt."""
+def _identify(file: ForeignFile) -> None:
+    """Give an id to each trial that lacks one, where the file has only one."""
     unnamed = [number for number, trial in file.trials.items() if not trial.get("participant")]
     if not unnamed or "participant" not in file.sources:
         return
     # jsPsych may record the id once, in a row that is no trial.
-    ids = {value(number, "participant") for number in rows} - {None}
-    for number in unnamed:
-        if len(ids) == 1:
-            file.trials[number]["participant"] = next(iter(ids))
-        elif ids:
-            raise InputError(
-                f"{file.path}, row {number}: this trial has no id, and the file holds several "
-                f'participants. Fill it in, or add --only "{file.sources["participant"][0]}=*".'
+    ids = {file.value(number, "participant") for number in file.rows} - {None}
+    if len(ids) > 1:
+        raise InputError(
+            f"{file.path}, row {unnamed[0]}: this trial has no id, and the file holds several "
+            f'participants. Fill it in, or add --only "{file.sources["participant"][0]}=*". '
+            "If NA is someone's id, add --value participant:NA=NA."
+        )
+    for participant in ids:
+        if 1 < len(unnamed) < len(file.trials) - 1:
+            warn(
+                f"{file.path}: {len(unnamed)} trials have no id, first in row {unnamed[0]}. "
+                f"They are taken to be {participant}'s, like the others."
             )
+        for number in unnamed:
+            file.trials[number]["participant"] = participant
+
+
+def _read_rts(file: ForeignFile, in_ms: bool) -> None:
+    if "rt" in file.sources:
+        cells = {number: trial["rt"] or "" for number, trial in file.trials.items()}
+        advice = 'To keep all such trials without an RT, add --value "rt:-*=".'
+        names, scale = " or ".join(file.sources["rt"]), 0.001 if in_ms else 1
+        for number, rt in read_measures(file.path, names, cells, scale, advice).items():
+            file.trials[number]["rt"] = rt
+
+
+def _find_misses(file: ForeignFile, keys: list[str]) -> None:
+    """Programs score a missed trial as wrong. Take that score away."""
+    trials, rows = file.trials, file.rows
+    if keys:
+        missed = [n for n in trials if all(is_missing(items(rows[n][name])[0]) for name in keys)]
+    elif any(device.timed_out for device in file.devices):
+        missed = [n for n in trials if timed_out(file.devices, rows[n])]
+    elif "rt" in file.sources:
+        untimed = [n for n, trial in trials.items() if not trial["rt"]]
+        missed = [n for n in untimed if not trials[n]["correct"]]
+        if 0 < len(missed) < len(untimed):
+            warn(
+                f"{file.path}: {len(missed)} wrong trials have no RT, and count as unanswered. "
+                f"But {len(untimed) - len(missed)} right ones have none either, so some of them "
+                "may be errors. A column of responses would tell."
+            )
+    else:
+        missed = []
+        if trials:
+            warn(f"{file.path}: with neither responses nor RTs, a missed trial counts as an error.")
+    for number in missed:
+        trials[number]["correct"] = None
 
 
 def _classify(file: ForeignFile, grammar: Grammar | None) -> None:
-    """Fill in class and response where they follow from other columns, and check them if not."""
+    """Fill in the class where it follows from the string, and check it if not."""
+    cells = {number: trial.get("string") or "" for number, trial in file.trials.items()}
     misfits = []
-    for number, trial in file.trials.items():
-        string = trial["string"] = trial.get("string") or ""
+    for number, string in strings_shown(file.path, cells, grammar).items():
+        trial = file.trials[number]
+        trial["string"] = string = grammar._spell(string) if grammar else string
         if grammar and string:
-            string = trial["string"] = grammar._spell(string)
-            if "grammatical" not in trial and not set(string) <= set(grammar.letters):
+            if "grammatical" not in trial and not is_spelt_in(grammar, string):
                 raise InputError(
                     f"{file.path}, row {number}: {string!r:.60} has a letter outside grammar "
                     f"{grammar.name}. Leave out rows that are not trials with --only."
                 )
             if trial.setdefault("grammatical", grammar.accepts(string)) != grammar.accepts(string):
                 misfits.append(number)
-        correct = trial.pop("correct", None)
-        implied = None if correct is None else correct == trial["grammatical"]
-        if "response" not in trial:
-            # Programs score a missed trial as wrong; only its RT shows that it was missed.
-            trial["response"] = None if trial.get("rt", 0) is None and not correct else implied
-        elif None not in (implied, trial["response"]) and implied != trial["response"]:
-            raise InputError(
-                f"{file.path}, row {number}: {file.sources['correct'][0]} contradicts the mapped "
-                "class and response. Are the values reversed, or the keys counterbalanced?"
-            )
     if grammar and misfits:
         warn(
             f"{file.path}: in {len(misfits)} of {len(file.trials)} trials, first in row "
@@ -226,24 +264,21 @@ def _classify(file: ForeignFile, grammar: Grammar | None) -> None:
         )
 
 
-def _compare_with_own_scores(file: ForeignFile, rows: dict[int, Row]) -> None:
-    """Only the program's own scoring can show reversed or counterbalanced keys."""
-    names = {
-        "correct",
-        *(keys.replace(".keys", ".corr") for keys in file.sources.get("response", [])),
-    }
-    names -= {name for theirs in file.sources.values() for name in theirs if name != "correct"}
-    scores = {"1": True, "true": True, "0": False, "false": False}
-    odd = [
-        (number, name)
-        for number, trial in file.trials.items()
-        for name, cell in rows[number].items()
-        if name.lower() in names and trial["response"] is not None
-        if scores.get(plain(cell)) is (trial["response"] != trial["grammatical"])
-    ]
-    if odd:
-        warn(
-            f"{file.path}: {odd[0][1]} contradicts the mapped class and response in {len(odd)} of "
-            f"{len(file.trials)} trials, first in row {odd[0][0]}. If the keys were reversed or "
-            f"counterbalanced, use --column response= --column correct={odd[0][1]} instead."
-        )
+def _respond(file: ForeignFile) -> None:
+    """Fill in the response where it follows from the score, and check it if not."""
+    absent = [name for name in file.sources.get("rt", []) if name not in file.columns]
+    for number, trial in file.trials.items():
+        correct = trial.pop("correct", None)
+        implied = None if correct is None else correct == trial["grammatical"]
+        if trial.setdefault("response", implied) is None:
+            trial["rt"] = None  # Whatever stands there, 0 or the deadline, is no response's time.
+        elif implied not in (None, trial["response"]):
+            raise InputError(
+                f"{file.path}, row {number}: {file.sources['correct'][0]} contradicts the mapped "
+                "class and response. Are the values reversed, or the keys counterbalanced?"
+            )
+        elif absent and trial["rt"] is None:
+            # Builder writes no RT column for a keyboard that was never pressed. This one was.
+            raise InputError(
+                f"{file.path}: no column named {absent[0]}; found {list_names(file.columns)}."
+            )

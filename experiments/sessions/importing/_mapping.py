@@ -2,19 +2,16 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import TypeVar
 
 from experiments.common.errors import InputError
-from experiments.common.tables import is_missing
+from experiments.common.tables import column_key, folded, is_missing
 from experiments.sessions.format import COLUMNS
 
 _T = TypeVar("_T")
 MAPPABLE = tuple(column for column in COLUMNS if column != "grammar")
-
-
-def plain(cell: str) -> str:
-    """One spelling for F and f, and for 1, 1.0 and 1,00."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell.strip().lower())
+TEXTS = ("participant", "string", "phase", "block")
 
 
 def items(cell: str) -> list[str]:
@@ -41,26 +38,26 @@ class ColumnMap:
         keep: Sequence[str],
     ) -> None:
         self.named = {
-            _ours("--column", name): [c.strip().lower() for c in _listed(theirs) if c.strip()]
+            _ours("--column", name): [column_key(c) for c in _listed(theirs) if c.strip()]
             for name, theirs in columns.items()
         }
         owners = {theirs: ours for ours, names in self.named.items() for theirs in names}
         self.values: dict[str, dict[str, str]] = {}
         for name, pairs in values.items():
-            column = name if name.lower() in MAPPABLE else owners.get(name.lower(), name)
+            column = name if name.lower() in MAPPABLE else owners.get(column_key(name), name)
             self.values.setdefault(_ours("--value", column), {}).update(
-                (plain(str(old)), "" if new is None else str(new)) for old, new in pairs.items()
+                (folded(str(old)), "" if new is None else str(new)) for old, new in pairs.items()
             )
-        self.only = {c.strip().lower(): [*map(plain, _listed(v))] for c, v in only.items()}
+        self.only = {column_key(c): [*map(folded, _listed(v))] for c, v in only.items()}
         self.keep = list(dict.fromkeys(_listed(keep)))
         if clashes := [name for name in self.keep if name.lower() in (*COLUMNS, "file", "row")]:
             raise InputError(f"--keep {clashes[0]}: Rulecraft has a column of that name.")
 
     @property
     def required(self) -> list[str]:
-        # A table's last required column tells a torn row, and a trial never lacks these two.
-        order = sorted(self.named, key=lambda ours: ours in ("string", "grammatical"))
-        return [*self.only, *map(str.lower, self.keep), *(n for o in order for n in self.named[o])]
+        """All their columns that were named but the RT's, which a file without answers may lack."""
+        named = (name for ours, names in self.named.items() if ours != "rt" for name in names)
+        return [*self.only, *map(column_key, self.keep), *named]
 
     def sources(self, found: Sequence[str]) -> dict[str, list[str]]:
         """Their columns for each of ours: those mapped, else an unused one of the same name."""
@@ -68,26 +65,49 @@ class ColumnMap:
         alike = {name: [name] for name in MAPPABLE if name in found and name not in taken}
         return {ours: theirs for ours, theirs in (alike | self.named).items() if theirs}
 
+    def left_out_by(self, row: Mapping[str, str]) -> str | None:
+        """The first column of --only in which the row has none of the wanted values."""
+        for name, wanted in self.only.items():
+            cell, empty = folded(row[name]), is_missing(row[name])
+            fits = "" in wanted if empty else any(_fits(cell, pattern) for pattern in wanted)
+            if not (fits or cell in wanted):
+                return name
+        return None
+
     def translate(self, column: str, cell: str, parse: Callable[[str], _T]) -> _T | None:
         """Our value for their cell, or None. Raises ValueError with what was expected."""
-        values = self.values.get(column, {})
-        is_text = column in ("participant", "string", "phase", "block")
-        if plain(cell) in values:
-            return parse(values[plain(cell)]) if values[plain(cell)] else None
-        # NA may be a string, or someone's initials; no id is what a program writes for nothing.
-        is_void = column == "participant" and cell in ("null", "undefined", "None", "NaN")
-        if not cell or is_void or (is_missing(cell) and not is_text):
-            return None
-        if not is_text and (listed := items(cell)) != [cell]:
+        values, key = self.values.get(column, {}), folded(cell)
+        if key not in values and column not in TEXTS and (listed := items(cell)) != [cell]:
+            listed = ["" if is_missing(i) and folded(i) not in values else i for i in listed]
             found = [self.translate(column, item, parse) for item in listed]
             if column != "rt" and len(set(found)) > 1:
                 raise ValueError("one key, or keys that mean the same")
             return found[0]
+        if (mapped := _look_up(values, key)) is not None:
+            return parse(mapped) if mapped else None
+        if not cell:
+            return None
         value = parse(cell)
         # With 1=0 alone, their zeros and their ones would silently become one class.
         if isinstance(value, bool) and value in (parse(new) for new in values.values() if new):
             raise ValueError(f"one of the mapped values ({', '.join(values)})")
         return value
+
+
+def _fits(text: str, pattern: str) -> bool:
+    """Only * is special, since ? and [ may be keys."""
+    return fnmatchcase(text, re.sub(r"[?\[]", r"[\g<0>]", pattern))
+
+
+def _look_up(values: Mapping[str, str], key: str) -> str | None:
+    """The value itself counts first; then a pattern, the narrower of two such as *ok*, *not_ok*."""
+    if key in values or not key:
+        return values.get(key)
+    fitting = [pattern for pattern in values if "*" in pattern and _fits(key, pattern)]
+    narrow = [p for p in fitting if not any(_fits(q, p) and not _fits(p, q) for q in fitting)]
+    if len({values[pattern] for pattern in narrow}) > 1:
+        raise ValueError(f"a value that fits only one of {' and '.join(narrow)}")
+    return values[narrow[0]] if narrow else None
 
 
 def _ours(option: str, name: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import groupby, pairwise
+from itertools import count, groupby, pairwise
 from typing import Any
 
 from experiments.common.errors import InputError, warn
@@ -26,8 +26,10 @@ def in_order(trials: Trials, who: str) -> Trials:
     if all(parts.values()) and len({match[1] for match in parts.values() if match}) == 1:
         blocks.sort(key=lambda block: int(re.sub(r"\D", "", block)))  # B2 before B10.
 
+    phase_ranks, block_ranks = (dict(zip(names, count())) for names in (phases, blocks))
+
     def place(trial: dict[str, Any]) -> tuple[int, int, int]:
-        return phases.index(trial["phase"]), blocks.index(trial.get("block", "")), trial["trial"]
+        return phase_ranks[trial["phase"]], block_ranks[trial.get("block", "")], trial["trial"]
 
     if len({trial["trial"] for trial in trials}) == len(trials):
         trials = sorted(trials, key=lambda trial: trial["trial"])
@@ -62,6 +64,8 @@ def numbered(trials: Trials, who: str, block_size: int | None, first_block: int)
                 f"{who}: the rows of {f'block {block}' if block else f'phase {phase}'} lie "
                 "scattered, as in a sorted table. Give the order with --column trial=THEIRS."
             )
+        if block and "trial" in trials[0]:  # Without trial numbers, the rows' order has shown it.
+            warn(f"{who}: the blocks start again, at block {block}. Do two people share this id?")
     if block_size:
         runs = [run[i : i + block_size] for run in runs for i in range(0, len(run), block_size)]
     theirs = [run[0].get("block", "") for run in runs]

@@ -13,12 +13,13 @@ import pandas as pd
 
 from experiments.common.errors import InputError, check_range, warn
 from experiments.common.files import replacing, versions, write_record
-from experiments.common.tables import EmptyFileError, NoHeaderError
+from experiments.common.tables import EmptyFileError, NoHeaderError, folded, list_names
 from experiments.grammars import Grammar, load_grammar
 from experiments.grammars.definition import NAME, built_in_file
 from experiments.sessions._writer import csv_bytes
 from experiments.sessions.format import COLUMNS, FORMAT_VERSION, person, session_path, sidecar_path
-from experiments.sessions.importing._foreign import ForeignFile, read_foreign
+from experiments.sessions.importing._doubts import check_meaning
+from experiments.sessions.importing._foreign import SUFFIXES, ForeignFile, read_foreign
 from experiments.sessions.importing._mapping import ColumnMap
 from experiments.sessions.importing._numbering import Trials, in_order, numbered
 from experiments.sessions.schedule import LEARNING_PHASE
@@ -34,7 +35,8 @@ class ImportSummary:
     Attributes
     ----------
     sessions : DataFrame
-        One row a ``participant``: ``trials``, ``answered``, ``accuracy``, and the written ``file``.
+        One row a ``participant``: ``trials``, ``answered``, ``accuracy``, the written ``file``,
+        and the number of ``grammatical`` trials.
     dropped : DataFrame
         One row for each row that is no trial: its ``file``, ``row`` and ``reason``.
     """
@@ -58,6 +60,7 @@ class ImportSummary:
                 f"Columns: {', '.join(used)}",
                 f"Participants: {len(sessions):,}. Trials: {n_trials:,} ({each} each), "
                 f"{n_trials - n_answered:,} unanswered. Accuracy of the others: {accuracy:.4f}.",
+                f"Grammatical trials: {sessions['grammatical'].sum():,} of {n_trials:,}.",
                 f"Session files: {sessions['file'].iloc[0].parent}",
             ]
         )
@@ -78,14 +81,16 @@ def import_sessions(
     id_from_name: bool = False,
     simulated: bool = False,
 ) -> ImportSummary:
-    """Write a session file for each participant in PsychoPy, jsPsych or spreadsheet tables.
+    """Write a session file for each participant in other programs' tables.
 
     Parameters
     ----------
+    files : CSV, .xlsx or jsPsych's JSON, or folders of them
     grammar : a built-in name, a TOML file, or just a label
     columns : their column for each of ours, such as ``{"response": "resp.keys"}``
         Of several, the one that is filled counts. An unmapped column is found by our name.
     values : our value for theirs, such as ``{"response": {"f": 1, "j": 0}}``
+        In theirs, ``*`` stands for any characters.
     only : keep the rows in which each of these columns has one of its values; ``"*"`` is any
     keep : further columns to carry over as text
     rt_unit : "s" or "ms"; by default seconds, if the RTs look like seconds
@@ -105,8 +110,9 @@ def import_sessions(
         check_range("--block-size", block_size, 1, 100_000)
     label, rules = _label_or_grammar(grammar)
     mapping = ColumnMap(columns or {}, values or {}, only or {}, keep)
-    paths = [Path(file) for file in ([files] if isinstance(files, str | Path) else files)]
-    tables = _read_all(paths, mapping, label, rules, rt_unit)
+    given = map(Path, [files] if isinstance(files, str | Path) else files)
+    paths = [path for each in given for path in _tables_at(each)]
+    tables = _read_all(paths, mapping, label, rules, rt_unit, id_from_name)
     sessions = _by_participant(tables, phase.strip().lower() or LEARNING_PHASE, id_from_name)
     blocks = {t.get("block") or "" for _, trials in sessions.values() for t in trials}
     first_block = min((int(block) for block in blocks if block.isdecimal()), default=1)
@@ -130,7 +136,8 @@ def import_sessions(
             {"participant": participant, "simulated": marked, "imported_from": source.name},
         )
         scores = pd.Series([trial["correct"] for trial in trials], dtype=float)
-        summary.append((participant, len(trials), scores.count(), scores.mean(), path))
+        n_legal = sum(trial["grammatical"] for trial in trials)
+        summary.append((participant, len(trials), scores.count(), scores.mean(), path, n_legal))
 
     shared = {
         "status": "imported",
@@ -145,7 +152,10 @@ def import_sessions(
             write_record(sidecar_path(path), record | shared, FORMAT_VERSION)
     dropped = [(t.path, row, why) for t in tables for row, why in sorted(t.dropped.items())]
     return ImportSummary(
-        pd.DataFrame(summary, columns=["participant", "trials", "answered", "accuracy", "file"]),
+        pd.DataFrame(
+            summary,
+            columns=["participant", "trials", "answered", "accuracy", "file", "grammatical"],
+        ),
         pd.DataFrame(dropped, columns=["file", "row", "reason"]),
         tables[0].sources,
     )
@@ -162,28 +172,50 @@ def _label_or_grammar(grammar: str | Path | Grammar) -> tuple[str, Grammar | Non
     return loaded.name, loaded
 
 
+def _tables_at(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    visible = sorted(file for file in path.iterdir() if not file.name.startswith((".", "~$")))
+    tables = [file for file in visible if file.suffix.lower() in SUFFIXES]
+    if not tables:
+        raise InputError(f"{path}: the folder has no file that ends in {', '.join(SUFFIXES)}.")
+    # PsychoPy leaves a .log and a .psydat beside each table. One alone is a run without a table.
+    stems = {file.stem for file in tables}
+    if others := [file.name for file in visible if file.stem not in stems]:
+        warn(f"{path}: these are no tables, and are left out: {list_names(others):.400}.")
+    return tables
+
+
 def _read_all(
-    paths: list[Path], mapping: ColumnMap, label: str, grammar: Grammar | None, rt_unit: str | None
+    paths: list[Path],
+    mapping: ColumnMap,
+    label: str,
+    grammar: Grammar | None,
+    rt_unit: str | None,
+    id_from_name: bool,
 ) -> list[ForeignFile]:
     tables, idle = [], []
     for path in paths:
         try:
-            table = read_foreign(path, mapping, label, grammar, rt_unit == "ms")
+            table = read_foreign(path, mapping, grammar, rt_unit == "ms", not id_from_name)
         except NoHeaderError as error:
             if not isinstance(error, EmptyFileError) and not _never_began(path, mapping):
                 raise
             idle.append(str(error))
             continue
+        check_meaning(table, label)
         tables.append(table)
         if not table.trials:
             reasons = "; ".join(dict.fromkeys(table.dropped.values())) or "it has only a header"
             idle.append(f"{path}: no row is a trial ({reasons}).")
         rts = [trial["rt"] for trial in table.trials.values() if trial.get("rt")]
         if rts and rt_unit != "s" and not _PLAUSIBLE_RT[0] < median(rts) < _PLAUSIBLE_RT[1]:
-            raise InputError(
-                f"{path}: the median RT would be {median(rts):g} seconds. "
-                "Say which unit the file has, with --rt-unit ms or --rt-unit s."
+            advice = (
+                "Are the RTs in seconds, or do they have a thousands separator, as in 1.204?"
+                if rt_unit and median(rts) < 1
+                else "Say which unit the file has, with --rt-unit ms or --rt-unit s."
             )
+            raise InputError(f"{path}: the median RT would be {median(rts):g} seconds. {advice}")
     if len(idle) == len(paths):
         raise InputError(idle[0] if idle else "No file was given.")
     for message in idle:
@@ -195,7 +227,8 @@ def _never_began(path: Path, mapping: ColumnMap) -> bool:
     """A run that stopped in the instructions has a few rows, and no column for any answer."""
     answers = [*mapping.named.get("response", []), *mapping.named.get("rt", [])]
     text = path.read_bytes().lower()
-    return text.count(b"\n") <= 10 and not any(name.encode() in text for name in answers)
+    n_rows = text.count(b'"trial_type"' if path.suffix.lower() == ".json" else b"\n")
+    return n_rows <= 10 and not any(name.encode() in text for name in answers)
 
 
 def _by_participant(
@@ -211,17 +244,18 @@ def _by_participant(
             name = table.path.stem.split("_")[0] if id_from_name else trial.get("participant")
             if not name:
                 raise InputError(
-                    f"{table.path}: it gives no participant id. Name the column with --column "
-                    f"participant=THEIRS, or add --id-from-name; found {table.found}."
+                    f"{table.path}: it gives no participant id, or only NA or the like. Name the "
+                    "column with --column participant=THEIRS, or add --id-from-name; "
+                    f"found {list_names(table.columns)}."
                 )
             found[name].append({"phase": phase, **trial, "participant": name, "row": row})
         for name, trials in found.items():
-            if (earlier := seen.get(person(name))) is not None:
+            if (earlier := seen.get(key := person(folded(name)))) is not None:
                 raise InputError(
                     f"Participant {earlier} in {sessions[earlier][0]} is there again, as {name} "
                     f"in {table.path}. Leave out one of them, or correct the id."
                 )
-            seen[person(name)], sessions[name] = name, (table.path, trials)
+            seen[key], sessions[name] = name, (table.path, trials)
     usual = median(len(trials) for _, trials in sessions.values())
     for name, (path, trials) in sessions.items():
         if len(trials) >= 2 * usual:

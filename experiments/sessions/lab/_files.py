@@ -1,15 +1,16 @@
 """One participant's files in the lab: starting them, or taking them up after an interruption."""
 
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from experiments.common.errors import InputError, warn
+from experiments.common.files import replacing
 from experiments.sessions._writer import SessionWriter, csv_bytes, replace_csv
 from experiments.sessions.format import (
     LAB_COLUMNS,
@@ -19,7 +20,7 @@ from experiments.sessions.format import (
 )
 from experiments.sessions.lab._psychds import describe_dataset
 from experiments.sessions.lab.plan import Plan
-from experiments.sessions.reader import is_blank, read_answers, read_trials
+from experiments.sessions.reader import ORIGINALS, is_blank, read_answers, read_trials
 
 Rows = list[dict[str, Any]]
 
@@ -149,10 +150,12 @@ class LabFiles:
     def _tidy(self, folder: Path, path: Path, columns: list[str], rows: Rows) -> None:
         """Make a torn or re-saved file fit to be added to, and keep it as it was found."""
         if path.exists():
-            if path.read_bytes() == csv_bytes(columns, rows, header=True):
+            if (found := path.read_bytes()) == csv_bytes(columns, rows, header=True):
                 return
-            (folder / ".originals").mkdir(exist_ok=True)
-            shutil.copy(path, folder / ".originals" / f"sitting-{self.sitting}_{path.name}")
+            # With a lost sidecar the sittings count from 1 again, so a name may be taken.
+            names = (folder / ORIGINALS / f"sitting-{n}_{path.name}" for n in count(self.sitting))
+            with replacing(next(name for name in names if not name.exists())) as scratch:
+                scratch.write_bytes(found)
         replace_csv(path, columns, rows)
 
 

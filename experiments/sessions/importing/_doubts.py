@@ -1,0 +1,146 @@
+"""Signs, in a table that could be read, that it does not mean what the options say."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import groupby
+
+from experiments.common.errors import InputError, warn
+from experiments.common.tables import folded, list_names
+from experiments.sessions.importing._foreign import ForeignFile
+from experiments.sessions.importing._programs import loops
+
+_SCORES = {"1": True, "true": True, "0": False, "false": False}
+_USUAL_SCORE_NAMES = ("correct", "acc", "accuracy", "corr")
+# Guessing falls this many standard errors below a half in about 3 of 100,000 people.
+_FAR_BELOW_CHANCE = 4
+
+
+def check_meaning(file: ForeignFile, label: str) -> None:
+    _check_grammar(file, label)
+    _check_loops(file)
+    if "trial" not in file.sources:  # A trial number that comes twice is refused.
+        _check_ids(file)
+    _check_scores(file)
+
+
+def _who(file: ForeignFile, row: int) -> str:
+    return file.trials[row].get("participant") or file.path.stem
+
+
+def _check_grammar(file: ForeignFile, label: str) -> None:
+    if ["grammar"] in file.sources.values():
+        return
+    names = sorted({file.rows[row].get("grammar", "").lower() for row in file.trials} - {""})
+    if len(names) > 1:
+        raise InputError(
+            f"{file.path}: its column grammar has several values ({list_names(names):.200}). "
+            f"Import one at a time, with --only grammar={names[0]:.40}."
+        )
+    if names and names != [label.lower()]:
+        warn(f"{file.path}: its column grammar says {names[0]:.40}, but it is imported as {label}.")
+
+
+def _check_loops(file: ForeignFile) -> None:
+    found = Counter(" and ".join(loops(file.rows[row])) for row in file.trials)
+    if len(found) > 1 and "phase" not in file.sources and len(file.sources.get("response", [])) < 2:
+        counts = ", ".join(f"{name or 'no loop'} ({n})" for name, n in found.items())
+        warn(
+            f"{file.path}: the trials come from several loops: {counts}. "
+            'To leave out practice, add for example --only "trials.thisN=*".'
+        )
+
+
+def _check_ids(file: ForeignFile) -> None:
+    """Two people may have one id, as when each group of a study counts from 1."""
+    restarted = f"the {'blocks' if 'block' in file.sources else 'trials'} start again"
+    for sign, find in ((restarted, _restarts), ("the group changes", _changes_of_group)):
+        if rows := find(file):
+            first = {_who(file, row): row for row in sorted(rows, reverse=True)}
+            where = list_names(
+                f"{who} (row {first[who]})" for who in sorted(first, key=first.__getitem__)
+            )
+            warn(
+                f"{file.path}: {sign} for participant {where:.400}. Each id is imported as one "
+                "person. If two people share an id, give each their own."
+            )
+            return
+
+
+def _restarts(file: ForeignFile) -> list[int]:
+    """The rows at which a block, or a count that the program keeps, comes a second time."""
+
+    def place(row: int) -> tuple[object, ...]:
+        return tuple(file.trials[row].get(name) for name in ("participant", "phase", "block"))
+
+    def counts(row: int) -> tuple[object, ...]:
+        cells = file.rows[row]
+        names = (*loops(cells), "trial_index")
+        return tuple((name, folded(cells[name])) for name in names if cells.get(name))
+
+    runs = [next(run) for _, run in groupby(file.trials, place)]
+    # Short runs are those of a table that was sorted by something else.
+    starts: list[tuple[int, object]] = [(r, ()) for r in runs if 2 * len(runs) <= len(file.trials)]
+    starts += [(row, own) for row in file.trials if (own := counts(row))]
+    seen: dict[object, int] = {}
+    return [row for row, own in starts if seen.setdefault((place(row), own), row) != row]
+
+
+def _changes_of_group(file: ForeignFile) -> list[int]:
+    names = [n for n in file.columns if n.lower() == "group" and [n] not in file.sources.values()]
+    pairs = {
+        row: (_who(file, row), folded(file.rows[row][name]))
+        for name in names[:1]
+        for row in file.trials
+        if file.rows[row][name]
+    }
+    runs = [next(run) for _, run in groupby(pairs, pairs.get)]
+    if len(runs) > len({*pairs.values()}):
+        return []  # Groups that alternate are those of the stimuli.
+    first: dict[str, int] = {}
+    return [row for row in runs if first.setdefault(_who(file, row), row) != row]
+
+
+def _check_scores(file: ForeignFile) -> None:
+    """The program's own scoring shows reversed or counterbalanced keys."""
+    if "response" not in file.sources:
+        return
+    right = {
+        row: trial["response"] == trial["grammatical"]
+        for row, trial in file.trials.items()
+        if trial["response"] is not None
+    }
+    used = {name for ours, names in file.sources.items() if ours != "correct" for name in names}
+
+    def scores_in(names: Iterable[str | None]) -> list[tuple[int, str, bool]]:
+        columns = [name for name in dict.fromkeys(names) if name and name not in used]
+        cells = ((row, name, folded(file.rows[row][name])) for row in right for name in columns)
+        return [(row, name, _SCORES[cell]) for row, name, cell in cells if cell in _SCORES]
+
+    scores = scores_in(device.correct for device in file.devices) or scores_in(
+        name for name in file.columns if name.lower() in _USUAL_SCORE_NAMES
+    )
+    if odd := {row: name for row, name, score in scores if score != right[row]}:
+        row, name = next(iter(odd.items()))
+        warn(
+            f"{file.path}: {name} contradicts the mapped class and response in {len(odd)} of "
+            f"{len(file.trials)} trials, first in row {row}. If the keys were reversed or "
+            f'counterbalanced, use --column response= --column "correct={name}" instead.'
+        )
+    elif not scores and not file.mapping.named.get("correct"):
+        _check_chance(file, right)
+
+
+def _check_chance(file: ForeignFile, right: dict[int, bool]) -> None:
+    """Without a score, only people who are nearly always wrong can show it."""
+    people = defaultdict(list)
+    for row, is_right in right.items():
+        people[_who(file, row)].append(is_right)
+    if poor := [
+        f"{who} ({sum(own)} of {len(own)} right)"
+        for who, own in people.items()
+        if len(own) - 2 * sum(own) > _FAR_BELOW_CHANCE * len(own) ** 0.5
+    ]:
+        warn(
+            f"{file.path}: accuracy is far below chance for participant {list_names(poor):.400}. "
+            "Were the keys reversed or counterbalanced?"
+        )

@@ -1,0 +1,140 @@
+"""How each program names an answer's columns, and how it writes a missed trial."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from experiments.common.tables import folded
+
+Row = dict[str, str]
+
+
+class Program(NamedTuple):
+    """Names are in lower case, with a point for a space, as R writes them.
+
+    Attributes
+    ----------
+    form : the name of a column, as a pattern in which {} is one of the next three
+    ran : columns that are filled on a missed trial, but not if nothing waited for an answer
+    timed_out : a column that is true on a missed trial
+    """
+
+    form: str
+    response: str
+    correct: str
+    rt: str
+    participant: str = ""
+    ran: tuple[str, ...] = ()
+    timed_out: str = ""
+
+
+# All score a miss as an error. Beside each is what else it writes for one.
+PROGRAMS = {
+    # Builder: the keys None, and no RT. Pavlovia: neither keys nor RT.
+    "PsychoPy": Program(r"(.+\.){}()", "keys", "corr", "rt", "participant", ("corr", "started")),
+    # No response, and the RT 0.
+    "E-Prime": Program(r"(.+\.){}(\[.+\])?", "resp", "acc", "rt", "subject", ("acc",)),
+    # The response None, and the deadline as the RT.
+    "OpenSesame": Program("(){}(_.+)?", "response", "correct", "response_time", "subject_nr"),
+    # null as the response and the RT. Before version 7 the response was key_press.
+    "jsPsych": Program("(){}()", "response", "correct", "rt"),
+    "jsPsych 6": Program("(){}()", "key_press", "correct", "rt"),
+    # No response, and the deadline as the RT. Its other screens have rows too.
+    "Gorilla": Program(
+        "(){}()", "response", "correct", "reaction.time", "participant.private.id", (), "timed.out"
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Device:
+    """The columns that one keyboard, or whatever else took the answer, has in a table."""
+
+    response: str | None
+    correct: str | None
+    participant: str | None
+    ran: list[str]
+    timed_out: str | None
+    is_psychopy: bool
+
+
+def find_devices(sources: Mapping[str, Sequence[str]], columns: Sequence[str]) -> list[Device]:
+    """Those that the response's columns belong to; failing that, the score's or the RT's."""
+    names = {_dotted(name): name for name in columns}
+    for role in ("response", "correct", "rt"):
+        devices = [
+            _device(program, match, names)
+            for name in sources.get(role, [])
+            for program in PROGRAMS.values()
+            if (match := re.fullmatch(program.form.format(getattr(program, role)), _dotted(name)))
+        ]
+        if devices:
+            return devices
+    return []
+
+
+def _dotted(name: str) -> str:
+    return name.lower().replace(" ", ".")
+
+
+def _device(program: Program, match: re.Match[str], names: dict[str, str]) -> Device:
+    def own(word: str) -> str | None:
+        return names.get(word.join(match.groups(""))) if word else None
+
+    response = own(program.response)
+    return Device(
+        response,
+        own(program.correct),
+        names.get(program.participant),
+        [name for word in program.ran if (name := own(word))],
+        own(program.timed_out),
+        program is PROGRAMS["PsychoPy"] and response is not None,
+    )
+
+
+def timed_out(devices: list[Device], row: Row) -> bool:
+    cells = (row[device.timed_out] for device in devices if device.timed_out)
+    return any(folded(cell) in ("1", "true", "yes") for cell in cells)
+
+
+def loops(row: Row) -> tuple[str, ...]:
+    """The counters of the Builder loops that were running."""
+    return tuple(sorted(name for name, cell in row.items() if cell and _is_counter(name)))
+
+
+def _is_counter(name: str) -> bool:
+    return name.lower().endswith(".thisn")
+
+
+def idle_rows(
+    devices: list[Device], answers: list[str], rows: dict[int, Row], raw: dict[int, Row]
+) -> dict[int, str]:
+    """The rows in which the program waited for no answer, with the reason.
+
+    `answers` are the columns of the keys. `rows` are `raw` with their empty cells emptied.
+    """
+    ran = {n for n, row in rows.items() if any(row[name] for name in answers)}
+    if any(device.timed_out for device in devices):
+        silent = (n for n in rows if answers and n not in ran and not timed_out(devices, rows[n]))
+        return dict.fromkeys(silent, "it has no response and did not time out")
+    if not (keyboards := [device for device in devices if device.ran or device.is_psychopy]):
+        return {}
+    for keyboard in keyboards:
+        if keyboard.ran:
+            ran |= {n for n, row in rows.items() if any(row[name] for name in keyboard.ran)}
+        if keyboard.is_psychopy and (keys := keyboard.response):
+            own = {n for n, row in rows.items() if row[keys]} | _said_none(keyboard, keys, raw)
+            # Pavlovia's miss may leave no trace, but it lies in a loop that has answers.
+            asking = set() if keyboard.ran else {loops(rows[n]) for n in own}
+            ran |= own | {n for n, row in rows.items() if asking and loops(row) in asking}
+    names = " or ".join(answers or keyboards[0].ran)
+    return {n: f"the keyboard of {names} did not run" for n in rows if n not in ran}
+
+
+def _said_none(keyboard: Device, keys: str, raw: dict[int, Row]) -> set[int]:
+    """Builder's misses, unless None fills cells in which Builder itself never puts it."""
+    said = {name for row in raw.values() for name, cell in row.items() if cell == "None"}
+    if keyboard.correct in said or any(map(_is_counter, said)):
+        return set()
+    return {n for n, row in raw.items() if row[keys].lower() == "none"}
