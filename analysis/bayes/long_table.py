@@ -8,7 +8,7 @@ import pandas as pd
 
 from experiments.common.errors import InputError, warn
 from experiments.common.numbers import read_numbers as read_numbers
-from experiments.common.tables import column_key, folded, read_table
+from experiments.common.tables import column_key, folded, is_missing, is_spoilt, read_table
 
 
 def read_long_table(path: Path, dv: str, labels: Sequence[str]) -> pd.DataFrame:
@@ -31,6 +31,9 @@ def _labels(path: Path, column: str, cells: dict[int, str]) -> "pd.Series[str]":
                 f"{path}, row {row}, column {column}: {cell!r} and {spellings[key]!r} look like "
                 "one level. Spell them alike, or make them clearly different."
             )
-    if gaps := [cell for cell in spellings.values() if cell in ("NA", "#N/A", "NaN", "nan")]:
-        warn(f"{path}: {gaps[0]} is a level of {column}. If it means missing, remove its rows.")
+    for cell in spellings.values():
+        if is_spoilt(cell):
+            warn(f"{path}: {cell} is a level of {column}. Has a spreadsheet changed those cells?")
+        elif is_missing(cell) and cell not in ("", "null", "Null") and cell.lower() != "none":
+            warn(f"{path}: {cell} is a level of {column}. If it means missing, remove its rows.")
     return pd.Series({row: cell or None for row, cell in cells.items()}, dtype=object)

@@ -220,6 +220,11 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
 
 
+def is_spoilt(cell: str) -> bool:
+    """Whether a spreadsheet has put an error in a label's place, or rounded a long id."""
+    return bool(re.fullmatch(r"#[A-Z/0]+[!?]|\d[.,]\d+E\+\d+", cell))
+
+
 def escape(cell: object) -> object:
     """Put an apostrophe before text that a spreadsheet would run. `read_table` removes it."""
     is_formula = isinstance(cell, str) and _FORMULA.match(cell)

@@ -163,3 +163,18 @@ def test_a_diagram_shows_every_state_and_arc():
     texts = [text.get_text() for text in axes.texts if len(text.get_text()) == 1]
     assert sorted(texts) == sorted("01234" + "XVJTXTVJ")
     assert len(axes.patches) == 5 + 3  # Accepting states have a second circle.
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("arcs = [\u201c0-K-1\u201d]", "left double quotation mark"),
+        ('arcs = ["0-K-1\u201d]', "right double quotation mark"),
+        ('arcs = ["0\u2013K\u20131"]', "en dash"),
+        ('kind = "finite\u2013state"', "en dash"),
+        ('arcs\u00a0= ["0-K-1"]', "no-break space"),
+    ],
+)
+def test_a_word_processors_character_is_named(grammar_from, line, name):
+    with pytest.raises(InputError, match=rf"\({name}\)\. Type"):
+        grammar_from(f'source = "pp. 1\u20142"\n{line}\naccepting = [1]\n')

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from experiments import InputError, InputWarning
-from experiments.sessions import import_sessions, read_sessions, simulate_sessions
+from experiments.sessions import import_sessions, simulate_sessions
 
 BUILDER = """\ufeffword,legal,warm.thisN,main.thisN,go.keys,key.keys,key.corr,key.rt,participant,,
 ,,,,space,,,,0310,,
@@ -34,19 +34,6 @@ SHEET = "participant,block,trial,grammatical,response\n" + "".join(
     for block in (0, 1)
     for trial in (0, 1, 2)
 )
-
-
-@pytest.fixture
-def imported(tmp_path):
-    def run(*texts, grammar="A", **options):
-        files = [tmp_path / f"p{index}_raw.csv" for index in range(len(texts))]
-        for file, text in zip(files, texts, strict=True):
-            file.write_text(text, encoding="utf-8")
-        run.summary = import_sessions(files, grammar, tmp_path / "out", **options)
-        trials = read_sessions(tmp_path / "out").astype(object)
-        return trials.where(trials.notna(), None).to_dict("list")
-
-    return run
 
 
 def test_builder_rows_without_the_keyboard_are_dropped_and_missed_trials_kept(imported):

@@ -7,7 +7,13 @@ import pandas as pd
 import pytest
 
 from experiments import InputError, InputWarning
-from experiments.grammars import BUILT_IN_GRAMMARS, load_grammar, make_stimuli, score_stimuli
+from experiments.grammars import (
+    BUILT_IN_GRAMMARS,
+    covariates,
+    load_grammar,
+    make_stimuli,
+    score_stimuli,
+)
 
 
 def read(path):
@@ -178,3 +184,28 @@ def test_command_refuses_in_one_line(script, tmp_path, snapshot, options, cause)
 def test_half_a_request_for_a_list_says_what_it_lacks(script, tmp_path, options, cause):
     done = script("experiments/make_stimuli.py", "--grammar", "A", *options, cwd=tmp_path)
     assert done.returncode == 1 and cause in done.stderr
+
+
+def textbook_distance(a, b):
+    above = range(len(b) + 1)
+    for i, x in enumerate(a, 1):
+        row = [i]
+        for j, y in enumerate(b):
+            row.append(min(above[j] + (x != y), above[j + 1] + 1, row[j] + 1))
+        above = row
+    return above[-1]
+
+
+@pytest.mark.parametrize("name", ["B", "CF"])
+def test_edit_distances_are_exact_across_batches_and_long_work_says_so(monkeypatch, capsys, name):
+    make_stimuli(name, 100)
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(covariates, "PAIRS_AT_ONCE", 500)
+    monkeypatch.setattr(covariates, "PAIRS_WORTH_PROGRESS", 1_000)
+    table = make_stimuli(name, 100, seed=3)
+    known = table["string"][table["grammatical"]]
+    assert table["edit_distance"].tolist() == [
+        min(textbook_distance(string, other) for other in known.drop(row, errors="ignore"))
+        for row, string in table["string"].items()
+    ]
+    assert capsys.readouterr().err.endswith("Edit distances: 100%\n")

@@ -90,6 +90,26 @@ def test_a_half_written_row_does_not_block_resuming(tmp_path, whole, tail):
         run(tmp_path, resume=True)
     assert_same_answers(tmp_path, whole)
     assert next((tmp_path / "sourcedata" / "rulecraft-originals").iterdir()).read_bytes() == torn
+    assert {path.parent.name for path in tmp_path.rglob("*.csv")} == {"data", "rulecraft-originals"}
+    with pytest.raises(InputError, match="is complete"):  # Not: the id has data in two files.
+        run(tmp_path, resume=True)
+
+
+def test_a_kept_original_is_never_replaced_or_read_as_a_session(tmp_path, whole):
+    crash(tmp_path, after_trials(3))
+    (tmp_path / FILE).write_bytes((tmp_path / FILE).read_bytes() + b"007,B")
+    kept = [
+        tmp_path / folder / "sitting-2_grammar-B_subject-007_data.csv"
+        for folder in (".originals", "sourcedata/rulecraft-originals")
+    ]
+    for path in kept:
+        path.parent.mkdir(parents=True)
+        path.write_bytes(earlier := (whole[0] / FILE).read_bytes())
+    with pytest.warns(InputWarning, match="mid-row"):
+        run(tmp_path, resume=True)
+    assert_same_answers(tmp_path, whole)
+    assert [path.read_bytes() for path in kept] == [earlier] * 2
+    assert len([*kept[1].parent.iterdir()]) == 2
 
 
 def test_a_file_that_was_sorted_and_saved_in_a_spreadsheet_resumes(tmp_path, whole):

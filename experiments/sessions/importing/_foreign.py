@@ -1,6 +1,5 @@
 """Finding the trials among the rows of another program's table."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +13,7 @@ from experiments.common.tables import (
     column_key,
     folded,
     is_missing,
+    is_spoilt,
     list_names,
     parse_flag,
     read_table,
@@ -26,13 +26,13 @@ from experiments.sessions.importing._markup import is_spelt_in, strings_shown, t
 from experiments.sessions.importing._programs import Device, Row, find_devices, idle_rows, timed_out
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".json")
-# What a program writes for an id that it lacks. NA may be someone's initials.
-_NO_ID = ("null", "undefined", "None", "NaN")
+# Words for nothing that may also be someone's initials or name.
+_NAMES = ("NA", "Na", "na", "Nan")
 
 
 def _id(cell: str) -> str:
-    if re.fullmatch(r"\d[.,]\d+E\+\d+", cell):
-        raise ValueError("an id with all its digits (a spreadsheet has rounded this one)")
+    if is_spoilt(cell):
+        raise ValueError("an id that no spreadsheet has changed")
     return cell
 
 
@@ -173,11 +173,11 @@ def _emptied(
     fillers = {cell for name, cell in cells if roles.get(name) not in TEXTS}
 
     def is_empty(role: str, cell: str) -> bool:
-        if folded(cell) in mapping.values.get(role, {}):
+        if mapping.values.get(role, {}).get(folded(cell)):
             return False
         if role == "string":
             return cell in fillers and grammar is not None and not is_spelt_in(grammar, cell)
-        return cell in fillers or (role == "participant" and cell in _NO_ID)
+        return cell in fillers or (role == "participant" and cell not in _NAMES)
 
     empty = {(name, cell) for name, cell in cells if is_empty(roles.get(name, ""), cell)}
     return {
