@@ -92,7 +92,8 @@ def _lone_percentage(numbers: dict[int, _Number]) -> _Doubt:
     first = {n.percent: row for row, n in reversed(numbers.items()) if n.value}
     if len(first) < 2:
         return None
-    return first[True], first[False], "{} has a % sign, but {} has none. Write them all alike."
+    cause = "expected a number without %, like {1}; got {0}. Write them all alike."
+    return first[True], first[False], cause
 
 
 def _thousands_mark(numbers: dict[int, _Number]) -> _Doubt:

@@ -45,7 +45,7 @@ def test_a_clear_column_is_read(cells, values):
         ("0,8125|14,375", "row 3.*lost its decimal mark"),
         ("0.8125|1.5|14375", "row 4.*lost its decimal mark"),
         ("0.812|1437", "row 3.*lost its decimal mark"),
-        ("0.4|40%", "row 3, column y: '40%' has a % sign"),
+        ("0.4|40%", "row 3, column y: .*like '0.4' in row 2; got '40%'"),
         *((cell, "row 2.*expected a number") for cell in ("1.437.512", "inf", "1e999", "-", "1 2")),
     ],
 )
