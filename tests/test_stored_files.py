@@ -49,7 +49,7 @@ def test_a_stored_interrupted_lab_session_resumes_with_its_protocol_file(tmp_pat
     assert run_lab(folder, "scripted1", **options).complete
     after = read_sessions(folder)
     assert (len(before), len(after)) == (13, 16)
-    assert after[:13].equals(before) and not (folder / ".originals").exists()
+    assert after[:13].equals(before) and not (folder / "sourcedata").exists()
 
 
 def test_a_stored_network_and_recipe_open_and_give_the_same_outputs():

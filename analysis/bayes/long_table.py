@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from experiments.common.errors import InputError, warn
-from experiments.common.numbers import read_numbers as read_numbers
+from experiments.common.numbers import read_numbers
 from experiments.common.tables import column_key, folded, is_missing, is_spoilt, read_table
 
 

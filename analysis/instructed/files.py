@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from analysis.bayes.long_table import read_numbers
+from experiments.common.numbers import read_numbers
 from experiments.common.errors import InputError
 from experiments.common.tables import folded, parse_flag, read_table
 from experiments.tasks import TASKS

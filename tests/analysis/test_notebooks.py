@@ -9,6 +9,7 @@ NOTEBOOKS = Path(__file__).parents[2] / "analysis" / "notebooks"
 EXPECTED = {
     "bayesian_anova": ("block (within); 124 values of 31 subjects", 1),
     "ccgp": ("CCGP 0.9", 2),
+    "your_own_learner": ("the fragment learner explains the participants best", 1),
     "instructed_study": ("tasks that it never trained on, sbert scores", 4),
     "humans_and_networks": ("Grammar A, 8 participants: ", 2),
 }

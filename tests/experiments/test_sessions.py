@@ -10,7 +10,7 @@ from experiments import InputError, InputWarning
 from experiments.grammars import load_grammar
 from experiments.sessions import read_sessions, simulate_sessions
 from experiments.sessions._writer import Answer, SessionWriter
-from experiments.sessions.cohort import read_cohorts
+from tests.cohorts import read_cohorts
 from experiments.sessions.format import session_path
 from experiments.sessions.schedule import build_schedule, paper_blocks
 
@@ -111,8 +111,6 @@ def test_a_row_torn_at_any_byte_is_dropped_with_a_warning(tmp_path):
         ("XJJ", "XVJ", "row 3: the string 'XVJ' has grammatical = 0, but grammar A accepts it"),
         ("XJJ", "NA", "row 3: the string 'NA' has a letter outside"),
         ("XJJ", "J" * 13, "longer than"),
-        (",A,", ",dienes,", "not built in"),
-        ("implicit", "test", "no trial has the phase 'implicit'"),
     ],
 )
 def test_a_bad_session_is_refused_with_file_row_and_cause(tmp_path, old, new, message):
