@@ -55,11 +55,11 @@ def _main(
     from analysis.bayes.inputs import check_width
     from analysis.bayes.long_table import read_long_table
     from analysis.bayes.roles import guess_design
-    from experiments.common.tables import write_table
+    from experiments.common.outputs import check_table_path, write_tables
 
-    paths = [out, *(out.with_name(f"{out.stem}_{n}.csv") for n in _EXTRAS)] if out else []
-    if any(path.exists() and path.samefile(table) for path in paths):
-        raise InputError(f"--out would overwrite {table}. Choose another name.")
+    paths = [out, *(out.parent / f"{out.stem}_{name}.csv" for name in _EXTRAS)] if out else []
+    for path in paths:
+        check_table_path(path, [table])
     check_width("--r-fixed", r_fixed)
     check_width("--r-random", r_random)
     factor, between, within = factor or [], between or [], within or []
@@ -73,8 +73,9 @@ def _main(
     if paths:
         widths = [min(max(r_fixed * times, 0.01), 100) for times in (0.5, 1, 2)]
         tables = [result.models, result.inclusion, result.post_hoc(), result.sensitivity(widths)]
-        for rows, path in zip(tables, paths, strict=True):
-            write_table(rows, path, digits=9)
+        write_tables(
+            dict(zip(paths, tables, strict=True)), "an ANOVA table", optional=["note"], digits=9
+        )
         print("\nWrote " + ", ".join(map(str, paths)))
 
 

@@ -13,9 +13,9 @@ if not __package__:  # Run by path: use this checkout, installed or not.
 from experiments import InputError
 from experiments.common.cli import run_script
 from experiments.common.figures import check_figure_path, save_figure
-from experiments.common.tables import write_table
+from experiments.common.outputs import check_table_path
 from experiments.grammars import BUILT_IN_GRAMMARS, load_grammar, make_stimuli, plot_grammar
-from experiments.grammars.lists import check_list_path, read_list, score_list, training_rows
+from experiments.grammars.lists import read_list, score_list, training_rows, write_list
 
 __all__: list[str] = []
 
@@ -53,9 +53,7 @@ def _main(
     if n is None and (test or disjoint or unique):
         raise InputError("--test, --disjoint and --unique need --n.")
     if out:
-        if out.resolve() in [given.resolve() for given in (score, training) if given]:
-            raise InputError(f"--out would overwrite the input {out}. Choose another name.")
-        check_list_path(out)
+        check_table_path(out, [given for given in (score, training) if given])
     if diagram:
         check_figure_path(diagram)
     loaded = load_grammar(grammar)
@@ -79,7 +77,7 @@ def _main(
                 disjoint=disjoint,
                 unique=unique,
             )
-        write_table(table, out)
+        write_list(table, out)
         print(f"{len(table):,} strings, {table['grammatical'].sum():,} grammatical: {out}")
     if diagram and figure:
         save_figure(figure, diagram)

@@ -101,7 +101,7 @@ def fit_grammar(
     from analysis.curves.figures import save_figures
     from analysis.curves.means import last_block_accuracy
     from analysis.curves.networks import cell_means, choose_cells
-    from analysis.curves.summary import summarise, without_search, write_summary
+    from analysis.curves.summary import summarise, summary_files, without_search, write_summary
     from analysis.curves.yoked import read_yoked
     from analysis.report.grammar.verdict import headline
     from modeling.grammar.plan import plan_study
@@ -124,9 +124,9 @@ def fit_grammar(
     )
     study = plan_study(settings, listed(grammars), sessions, listed(learners), n_trials, compute)
     if dry_run:
-        return study.estimate(Path(out))
+        return study.estimate(Path(out), summary_files)
     targets = {cohort.grammar.name: last_block_accuracy(cohort) for cohort in study.cohorts}
-    with study.open(Path(out), progress) as run:
+    with study.open(Path(out), summary_files, progress) as run:
         study.weigh(run, weigh_participant)
         study.search(run)
         results = without_search(run.path, study.simulated)

@@ -42,4 +42,4 @@ def snapshot():
 @pytest.fixture
 def undrawn(monkeypatch):
     """Drawing takes most of a report's time, and most tests read only its numbers."""
-    monkeypatch.setattr(Figure, "savefig", lambda _, path, **__: path.touch())
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)

@@ -63,7 +63,7 @@ def test_a_stored_network_and_recipe_open_and_give_the_same_outputs():
 
 @pytest.mark.filterwarnings("ignore:.*no partner")
 def test_a_stored_instructed_run_is_reported_and_resumes_from_its_checkpoint(tmp_path, monkeypatch):
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **__: path.touch())
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     run = shutil.copytree(V1 / "instructed", tmp_path / "run")
     tables = compare_instructed(run, tmp_path / "report").tables
     assert tables["zero_shot"]["recipe"].tolist() == ["small.toml, stopped at step 5"]

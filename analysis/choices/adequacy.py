@@ -93,9 +93,11 @@ def shared_misfit(answers: pd.DataFrame, learner: str, rng: np.random.Generator)
     rows = answers[answers["string"].isin(common)]
     if rows["participant"].nunique() < MIN_PARTICIPANTS:
         return np.nan
-    residuals = rows["response"] - rows[f"p_{learner}"]
-    sums = residuals.groupby([rows["participant"], rows["string"]]).sum().unstack(fill_value=0)
-    scaled = sums.to_numpy(float) / np.linalg.norm(sums, axis=0).clip(1e-12)
+    p = rows[f"p_{learner}"]
+    sums = (rows["response"] - p).groupby([rows["participant"], rows["string"]]).sum()
+    # By the expected spread. Residuals are skewed, so their own would make agreement seem large.
+    spread = (p * (1 - p)).groupby(rows["string"]).sum() ** 0.5
+    scaled = (sums.unstack(fill_value=0) / spread).to_numpy(float)
     signs = np.vstack([np.ones(len(scaled)), rng.choice([-1, 1], (N_FLIPS, len(scaled)))])
     agreement = ((signs @ scaled) ** 2).sum(1)
     return float(np.mean(agreement >= agreement[0] - 1e-9))

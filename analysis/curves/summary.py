@@ -1,6 +1,6 @@
 """From a run's tables and its participants to the summary tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +77,19 @@ def summarise(
 def without_search(folder: Path, simulated: bool) -> GrammarResults:
     empty: dict[str, Any] = {name: pd.DataFrame() for name in _TABLES}
     return GrammarResults(folder, **empty, simulated=simulated)
+
+
+def summary_files(settings: Mapping[str, Any]) -> list[str]:
+    """What `write_summary` and `save_figures` write for a run with these settings."""
+    if not settings["grammars"]:
+        return []
+    compared = {*map(str.lower, settings["grammars"])} & {*map(str.lower, settings["sessions"])}
+    tables = [name for name in _TABLES if compared or name != "distances"]
+    figures = ["curves", "lengths", "novelty", *["distances"] * bool(compared)]
+    if {*settings["architectures"]} & {*settings.get("searched", settings["architectures"])}:
+        figures += [f"maps_{budget}" for budget in settings["parameters"]]
+    drawn = (f"figures/{name}.{suffix}" for name in figures for suffix in ("png", "pdf"))
+    return [*(f"{name}.csv" for name in tables), *drawn]
 
 
 def write_summary(results: GrammarResults) -> None:

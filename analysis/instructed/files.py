@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from experiments.common.numbers import read_numbers
 from experiments.common.errors import InputError
+from experiments.common.numbers import read_numbers
 from experiments.common.tables import folded, parse_flag, read_table
 from experiments.tasks import TASKS
 from experiments.tasks.structure import dichotomies, holdouts

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any, ParamSpec, TypeVar
 
-from analysis.bayes import BayesTTest
+from analysis.bayes import BayesTTest, bayes_ttest
 from analysis.bayes.wording import format_bf, signed
 from experiments.common.errors import InputError
 
@@ -22,6 +22,14 @@ def if_possible(compute: Callable[_P, _R], *args: _P.args, **kwargs: _P.kwargs) 
 
 def as_row(test: BayesTTest | None) -> dict[str, Any]:
     return {key: asdict(test)[key] for key in ("difference", "low", "high", "log_bf") if test}
+
+
+def tested(*samples: Any, **options: Any) -> dict[str, Any]:
+    """A t-test as a table's cells, or the reason why there is none as its `note`."""
+    try:
+        return as_row(bayes_ttest(*samples, **options))
+    except InputError as error:
+        return {"note": str(error)}
 
 
 def in_points(test: BayesTTest) -> str:

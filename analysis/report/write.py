@@ -15,7 +15,6 @@ from threadpoolctl import threadpool_limits
 from analysis._style import STYLE
 from analysis.report._html import render
 from analysis.report._page import LeftOut, Page, Plot, Table
-from experiments.common.errors import InputError
 from experiments.common.figures import SIMULATED, save_png_and_pdf
 from experiments.common.files import (
     REPORT_FORMAT_VERSION,
@@ -24,6 +23,10 @@ from experiments.common.files import (
     report_files,
     versions,
     write_record,
+)
+from experiments.common.ownership import (
+    refuse_others,
+    sole_writer,
 )
 from experiments.common.tables import write_table
 
@@ -56,10 +59,8 @@ class Report:
 
 
 def make_report(page: Callable[[], Page], out: Path, settings: Mapping[str, Any]) -> Report:
-    if out.is_file():
-        raise InputError(f"{out} is a file; --out must be a folder.")
     # The matrices are small, so more threads would only wait for each other.
-    with mpl.rc_context(STYLE), threadpool_limits(1):
+    with sole_writer(out), mpl.rc_context(STYLE), threadpool_limits(1):
         return write_report(page(), out, settings)
 
 
@@ -70,8 +71,9 @@ def write_report(page: Page, out: Path, settings: Mapping[str, Any]) -> Report:
     figures = {item.name: item.figure for item in items if isinstance(item, Plot)}
     names = [PAGE, *tables, *(f"{name}.{end}" for name in figures for end in ("png", "pdf"))]
     earlier = report_files(out)
-    if foreign := [name for name in names if name not in earlier and (out / name).exists()]:
-        raise InputError(f"{out / foreign[0]} is not from an earlier report. Use another --out.")
+    refuse_others(
+        (out / name for name in names if name not in earlier), fault="is not from an earlier report"
+    )
     forms = {name: digest for name, digest in earlier.items() if digest and (out / name).exists()}
     filled_in = {name: digest for name, digest in forms.items() if digest != _digest(out / name)}
 
@@ -85,7 +87,7 @@ def write_report(page: Page, out: Path, settings: Mapping[str, Any]) -> Report:
     files = dict.fromkeys(names, "") | filled_in
     record(earlier | files)
     for path in list(out.iterdir()):
-        if path.name in earlier and path.name not in filled_in:
+        if path.name in earlier and path.name not in filled_in and not path.is_dir():
             path.unlink()
     for name, table in tables.items():
         rows = table.rows.assign(simulated=page.simulated)

@@ -1,14 +1,18 @@
 """Saving figures."""
 
+import io
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
 from experiments.common.errors import InputError
-from experiments.common.files import replacing
+from experiments.common.files import MAX_FILE_BYTES, replacing
+from experiments.common.ownership import PATIENCE, refuse_others, sole_writer
 
 FORMATS = ("png", "pdf", "svg")
 SIMULATED = "SIMULATED PARTICIPANTS"
+_MARK = "Drawn by Rulecraft"
 
 
 def check_figure_path(path: Path) -> None:
@@ -17,14 +21,31 @@ def check_figure_path(path: Path) -> None:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
+    """A lone figure. It may replace only one of ours."""
     check_figure_path(path)
-    with replacing(path) as scratch:
-        figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=150, bbox_inches="tight")
+    drawn = _drawn(figure, path.suffix[1:].lower(), dpi=150, bbox_inches="tight")
+
+    def is_ours(path: Path) -> bool:
+        earlier = path.read_bytes() if path.stat().st_size < MAX_FILE_BYTES else b""
+        # The first release marked none. A PNG with the very same pixels holds nothing to lose.
+        pixels = earlier.partition(b"IDAT")[2]
+        return _MARK.encode() in earlier or (bool(pixels) and drawn.endswith(pixels))
+
+    with sole_writer(path.parent, path.name, PATIENCE):
+        refuse_others([path], is_ours, "exists and is not marked as a figure of Rulecraft's")
+        with replacing(path) as scratch:
+            scratch.write_bytes(drawn)
 
 
 def save_png_and_pdf(figure: Figure, folder: Path, name: str) -> None:
-    """For a figure with a layout engine."""
+    """For a figure with a layout engine, in a folder whose record claims these names."""
     for suffix in ("png", "pdf"):
         with replacing(folder / f"{name}.{suffix}") as scratch:
-            figure.savefig(scratch, format=suffix, dpi=200)
+            scratch.write_bytes(_drawn(figure, suffix, dpi=200))
         figure.set_layout_engine("none")  # Solving the layout again would double the time.
+
+
+def _drawn(figure: Figure, suffix: str, **options: Any) -> bytes:
+    """In memory: on a full disk, matplotlib's PDF writer hides the cause under another error."""
+    figure.savefig(file := io.BytesIO(), format=suffix, metadata={"Creator": _MARK}, **options)
+    return file.getvalue()

@@ -82,9 +82,9 @@ def name_lookalike(text: str) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a scratch path to write, and move it to `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}{SCRATCH_SUFFIX}")
+    scratch = path.parent / f".{path.name}.{secrets.token_hex(4)}{SCRATCH_SUFFIX}"
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
         with scratch.open("ab") as file:
             os.fsync(file.fileno())

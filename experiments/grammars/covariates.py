@@ -1,6 +1,5 @@
 """How familiar a string is, given the grammatical strings that were trained on."""
 
-import sys
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,8 +8,9 @@ import pandas as pd
 from rapidfuzz.distance import LCSseq, Levenshtein
 from rapidfuzz.process import cdist, extractOne
 
+from experiments.common.progress import with_progress
+
 PAIRS_AT_ONCE = 10_000_000
-PAIRS_WORTH_PROGRESS = 100_000_000
 
 
 def chunks(string: str) -> list[str]:
@@ -58,7 +58,7 @@ def _nearest_other(strings: list[str], known: list[str]) -> dict[str, float]:
     """
     nearest = dict.fromkeys(strings, np.inf)
     step = max(PAIRS_AT_ONCE // max(len(known), 1), 1)
-    for start in range(0, len(strings) if known else 0, step):
+    for start in with_progress(range(0, len(strings) if known else 0, step), "Edit distances"):
         batch = strings[start : start + step]
         bounds = cdist(batch, known, scorer=LCSseq.distance, dtype=np.int32, workers=-1)
         for string, own in zip(batch, bounds, strict=True):
@@ -69,7 +69,4 @@ def _nearest_other(strings: list[str], known: list[str]) -> dict[str, float]:
                 if others := [known[index] for index in np.flatnonzero(own == bound).tolist()]:
                     found = extractOne(string, others, scorer=Levenshtein.distance)[1]
                     nearest[string] = min(nearest[string], found)
-        before, after = (10 * n // len(strings) for n in (start, start + len(batch)))
-        if after > before and len(strings) * len(known) >= PAIRS_WORTH_PROGRESS:
-            print(f"Edit distances: {after / 10:.0%}", file=sys.stderr, flush=True)
     return nearest

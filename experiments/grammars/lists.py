@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from experiments.common.errors import InputError, check_range, warn
+from experiments.common.outputs import write_tables
 from experiments.common.seeding import generator
 from experiments.common.tables import parse_flag, read_table
 from experiments.grammars._base import Grammar
@@ -169,17 +170,10 @@ def score_list(grammar: Grammar, path: Path, training: Iterable[str] | None) -> 
     return scores
 
 
-def check_list_path(path: Path) -> None:
-    """A new list may replace an earlier list of ours, but no other file."""
-    if path.suffix.lower().startswith((".xls", ".ods")):
-        raise InputError(f"{path}: lists are written as CSV, so name the file .csv.")
-    if path.is_file() and path.stat().st_size:
-        try:
-            read_table(path, ["string", "violation_position"])
-        except InputError:
-            raise InputError(
-                f"{path} exists and is not a stimulus list. Choose another name."
-            ) from None
+def write_list(table: pd.DataFrame, path: Path) -> None:
+    """A new list may replace an earlier list of ours, drawn or scored, but no other file."""
+    drawn_only = ["set", "source", "changed_position"]
+    write_tables({path: table}, "a stimulus list", ["string", "violation_position"], drawn_only)
 
 
 def contradicts(label: str, grammatical: bool) -> bool:

@@ -4,11 +4,17 @@ from dataclasses import asdict
 from pathlib import Path
 
 from experiments.common.errors import InputError, check_range
+from experiments.common.ownership import (
+    PATIENCE,
+    refuse_others,
+    sole_writer,
+)
+from experiments.common.progress import with_progress
 from experiments.common.seeding import generator
 from experiments.grammars import Grammar, load_grammar
 from experiments.sessions._participant import Participant
 from experiments.sessions._writer import SessionWriter
-from experiments.sessions.format import session_path
+from experiments.sessions.format import session_path, sidecar_path
 from experiments.sessions.reader import read_sidecar
 from experiments.sessions.schedule import build_schedule, paper_blocks
 
@@ -50,30 +56,29 @@ def simulate_sessions(
     expected = {"simulated": True, "grammar": grammar.to_dict(), **details}
     participants = [f"sim{number:03d}" for number in range(1, n_participants + 1)]
     paths = {name: session_path(out, grammar.name, name) for name in participants}
-    finished = set()
-    for participant, path in paths.items():
-        if not path.exists():
-            continue
+
+    def is_this_simulations(path: Path) -> bool:
         sidecar = read_sidecar(path)
-        if any(sidecar.get(key) != value for key, value in expected.items()):
-            raise InputError(f"{path} exists, and is not from this simulation. Use another folder.")
-        if sidecar.get("status") == "complete":
-            finished.add(participant)
-    for participant in participants:
-        if participant in finished:
-            continue
-        rng = generator(seed, "simulated participant", grammar.name, participant)
-        learner = Participant.draw(rng)
-        answers = list(learner.answer(build_schedule(grammar, participant, seed, blocks), rng))
-        paths[participant].unlink(missing_ok=True)  # Only ever this simulation's own stump.
-        writer = SessionWriter(
-            paths[participant],
-            grammar,
-            participant,
-            simulated=True,
-            details={**details, "learner": asdict(learner)},
-        )
-        writer.create()
-        writer.append(answers)
-        writer.update(status="complete")
+        return all(sidecar.get(key) == value for key, value in expected.items())
+
+    with sole_writer(out, patience=PATIENCE):
+        files = [*paths.values(), *map(sidecar_path, paths.values())]
+        refuse_others(files, is_this_simulations, "exists, and is not from this simulation")
+        for participant, path in with_progress(paths.items(), f"Grammar {grammar.name}"):
+            if path.exists() and read_sidecar(path).get("status") == "complete":
+                continue
+            rng = generator(seed, "simulated participant", grammar.name, participant)
+            learner = Participant.draw(rng)
+            answers = list(learner.answer(build_schedule(grammar, participant, seed, blocks), rng))
+            path.unlink(missing_ok=True)  # Only ever this simulation's own stump.
+            writer = SessionWriter(
+                path,
+                grammar,
+                participant,
+                simulated=True,
+                details={**details, "learner": asdict(learner)},
+            )
+            writer.create()
+            writer.append(answers)
+            writer.update(status="complete")
     return list(paths.values())

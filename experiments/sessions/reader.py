@@ -9,6 +9,7 @@ import pandas as pd
 
 from experiments.common.errors import InputError, warn
 from experiments.common.files import read_record, read_text, report_files
+from experiments.common.progress import with_progress
 from experiments.common.tables import NoHeaderError, read_table
 from experiments.grammars.definition import built_in_file
 from experiments.sessions._cells import parse_rows, parse_trials, to_frame
@@ -111,7 +112,7 @@ def read_sidecar(session: Path) -> dict[str, Any]:
 
 def _read_folder(folder: Path) -> list[pd.DataFrame]:
     tables = []
-    for path in walk_files(folder):
+    for path in with_progress([*walk_files(folder)], "Reading sessions"):
         suffix, named = path.suffix.lower(), FILE_STEM.match(path.stem)
         if _is_answers(path):
             continue

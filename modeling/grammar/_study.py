@@ -1,7 +1,8 @@
 """The stages of a grammar study, and what each stores."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
@@ -24,17 +25,21 @@ from modeling.grammar.learners import Network
 from modeling.grammar.settings import Course, Settings, networks
 from modeling.runs.devices import Compute, one_fast_thread
 from modeling.runs.estimate import Estimate, seconds_of
-from modeling.runs.folder import RunFolder, Sharing, look_at_run, open_run
+from modeling.runs.folder import Layout, RunFolder, Sharing, look_at_run, open_run
 from modeling.runs.jobs import Unit, part_path
 
 # From a participant, each learner's file of predictions and a seed, to tables by name.
 Weigh = Callable[[History, Mapping[str, Path], int], Mapping[str, pd.DataFrame]]
+# From a record's settings to the names of the tables and figures that its search is summed up in.
+Outputs = Callable[[Mapping[str, Any]], Iterable[str]]
 
 _SEARCHED = ("curves", "lengths")
 _WEIGHED = ("evidence", "predicted_answers", "simulated_evidence")
 # A unit takes about half a second.
 _SHARING = Sharing(jobs_a_batch=120)
 _N_TIMED = 11
+# One or two digests; in the first release, a yoked unit's cell and the participant's number.
+_OF_A_PARTICIPANT = re.compile(r"[0-9a-f]{16}(_[0-9a-f]{16})?|.+_\d+_\d+_[\d.e-]+_\d+")
 
 
 @dataclass(frozen=True)
@@ -64,19 +69,16 @@ class Study:
     def simulated(self) -> bool:
         return any(rows["simulated"].any() for rows in self.sessions.values())
 
-    def open(self, out: Path, progress: bool) -> AbstractContextManager[RunFolder]:
+    def open(
+        self, out: Path, outputs: Outputs, progress: bool
+    ) -> AbstractContextManager[RunFolder]:
         files = [file for rows in self.sessions.values() for file in rows["file"].unique()]
-        return open_run(
-            out,
-            self._fixed,
-            inputs={file: hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files},
-            compute=self.compute,
-            progress=progress,
-            revise=partial(revise, out, self._current),
-        )
+        inputs = {file: hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files}
+        layout = self._layout(out, outputs)
+        return open_run(out, layout, inputs=inputs, compute=self.compute, progress=progress)
 
-    def estimate(self, out: Path) -> Estimate:
-        run = look_at_run(out, self._fixed, self.compute, partial(revise, out, self._current))
+    def estimate(self, out: Path, outputs: Outputs) -> Estimate:
+        run = look_at_run(out, self._layout(out, outputs), self.compute)
         device, n_networks, seconds, n_timed = self.compute.local, 0, 0.0, 0
         searching: list[Unit] = []
         for entrant in self.searched:
@@ -106,10 +108,9 @@ class Study:
         """Write evidence.csv and its companions, and drop what is stored of those who have left."""
         run.compute_units("Predictions", ["predictions"], self._predictions, _SHARING)
         names = run.fill("Evidence", _WEIGHED, partial(self._evidence, run, weigh), _SHARING)
-        run.keep_only(_WEIGHED, {*names}.__contains__)
+        _forget_others(run, _WEIGHED, {*names})
         # A learner that is left out today keeps its predictions, in case it is asked for again.
-        present = {*self._lessons.values()}
-        run.keep_only(["predictions"], lambda name: name.partition("_")[0] in present)
+        _forget_others(run, ["predictions"], {*self._lessons.values()})
 
     def search(self, run: RunFolder) -> None:
         """Write curves.csv, lengths.csv and baseline.csv."""
@@ -125,7 +126,20 @@ class Study:
         courses, device = self._courses(run), self.compute.device
         arguments = (self.settings, courses, self.cohorts, self.searched, chosen, device)
         names = run.fill("Yoked networks", ["yoked"], partial(yoked_units, *arguments), _SHARING)
-        run.keep_only(["yoked"], {*names}.__contains__)
+        _forget_others(run, ["yoked"], {*names})
+
+    def _layout(self, out: Path, summaries: Outputs) -> Layout:
+        def outputs(settings: Mapping[str, Any]) -> list[str]:
+            searched, sessions = (
+                {*map(str.lower, settings[key])} for key in ("grammars", "sessions")
+            )
+            tables = [*_SEARCHED, "baseline"] * bool(searched) + ["yoked"] * bool(
+                searched & sessions
+            )
+            tables += _WEIGHED * bool(sessions and "learners" in settings)
+            return [*(f"{table}.csv" for table in tables), *summaries(settings)]
+
+        return Layout(self._fixed, outputs, partial(revise, out, self._current))
 
     def _courses(self, run: RunFolder) -> list[Course]:
         now, first = course_digests(run.settings), run.settings["began_with"]
@@ -188,6 +202,13 @@ class Study:
             else {key: self._current[key] for key in ("grammars", "checkpoints")}
         )
         return {"study": "grammar", **asdict(self.settings), "learning_rates": rates, **held}
+
+
+def _forget_others(run: RunFolder, tables: Sequence[str], wanted: set[str]) -> None:
+    """Of participants' units, keep those that are wanted by their name, or by its first digest."""
+    for name in run.finished(tables):
+        if _OF_A_PARTICIPANT.fullmatch(name) and not wanted & {name, name.partition("_")[0]}:
+            run.forget(name, tables)
 
 
 def _about(history: History) -> str:

@@ -20,7 +20,7 @@ from modeling.production._recipe import load_production_recipe
 from modeling.production._results import Descriptions
 from modeling.runs.devices import Compute
 from modeling.runs.estimate import Estimate
-from modeling.runs.folder import RunFolder, Sharing, look_at_run, open_run
+from modeling.runs.folder import Layout, RunFolder, Sharing, look_at_run, open_run
 from modeling.runs.jobs import Unit
 
 _FEEDBACK = ("feedback", "embeddings")
@@ -36,7 +36,7 @@ class Production:
     def run(self, progress: bool) -> Descriptions:
         out = self.speakers[0].out
         with open_run(
-            out, self._record(), inputs={}, compute=self.compute, progress=progress
+            out, self._layout(), inputs={}, compute=self.compute, progress=progress
         ) as run:
             for network in {s.network.variant: s.network for s in self.speakers}.values():
                 fetch(network.model, network.instructions["instruction"].tolist(), False, progress)
@@ -72,7 +72,7 @@ class Production:
 
     def estimate(self) -> Estimate:
         first = self.speakers[0]
-        run = look_at_run(first.out, self._record(), self.compute)
+        run = look_at_run(first.out, self._layout(), self.compute)
         tasks = [unit for unit in self._feedback_units() if not run.has(unit.name, _FEEDBACK)]
         n_rnns = sum(
             not run.has(s.name(held), TABLES) for s in self.speakers for held in s.conditions
@@ -84,6 +84,10 @@ class Production:
             f"From a few steps, timed on this computer's {self.compute.local}. Failed vectors' "
             "redraws and the partners' tests come on top.",
         )
+
+    def _layout(self) -> Layout:
+        """Its other files are named by digests, and a new run is refused a folder with tables."""
+        return Layout(self._record(), lambda _: [])
 
     def _record(self) -> dict[str, Any]:
         first = self.speakers[0]

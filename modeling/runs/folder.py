@@ -4,22 +4,27 @@ import csv
 import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from experiments.common.errors import InputError
 from experiments.common.files import (
     RUN_FORMAT_VERSION,
-    SCRATCH_SUFFIX,
     read_record,
     replacing,
     versions,
     write_record,
+)
+from experiments.common.ownership import (
+    InUseError,
+    refuse_others,
+    remove,
+    remove_scratch,
+    sole_writer,
 )
 from experiments.common.tables import read_written
 from modeling.runs._queue import describe, read_queue
@@ -44,8 +49,22 @@ class Sharing(NamedTuple):
 
 
 _SINGLY = Sharing()
-# From the settings of the folder's earlier run, if any, to those that may differ from them.
-Revise = Callable[[Any], Mapping[str, Any]]
+
+
+class Layout(NamedTuple):
+    """What a study keeps in its folder.
+
+    Attributes
+    ----------
+    settings : everything that decides the results; a folder with others is refused
+    outputs : from a record's settings, the files that its run may write outside ``units``
+    revise : for a study that can be brought up to date. From the settings of the folder's earlier
+        run, or None, it gives those that may differ from them. It may refuse too.
+    """
+
+    settings: Mapping[str, Any]
+    outputs: Callable[[Mapping[str, Any]], Iterable[str]]
+    revise: Callable[[Any], Mapping[str, Any]] | None = None
 
 
 @dataclass
@@ -73,13 +92,6 @@ class RunFolder:
         for table in tables:
             part_path(self.path, unit, table).unlink(missing_ok=True)
 
-    def keep_only(self, tables: Sequence[str], is_wanted: Callable[[str], bool]) -> None:
-        """Delete the other units of these tables."""
-        for table in tables:
-            for part in [*(self.path / "units" / table).glob("*.csv")]:
-                if not is_wanted(part.stem):
-                    part.unlink()
-
     def fill(
         self,
         label: str,
@@ -87,7 +99,7 @@ class RunFolder:
         units: Callable[[], Iterable[Unit]],
         sharing: Sharing = _SINGLY,
     ) -> list[str]:
-        """`compute_units`, then join all of them into one CSV a table. No unit leaves no file."""
+        """`compute_units`, then join all of them into one CSV a table."""
         names = self.compute_units(label, tables, units, sharing)
         for table in tables:
             _join([part_path(self.path, name, table) for name in names], self.path / f"{table}.csv")
@@ -149,7 +161,6 @@ class RunFolder:
 def _join(parts: Sequence[Path], whole: Path) -> None:
     """Parts are copied as they are, unless some lack a column that others have."""
     if not parts:
-        whole.unlink(missing_ok=True)
         return
     headers = dict.fromkeys(_first_line(part) for part in parts)
     widest_first = sorted(csv.reader(map(bytes.decode, headers)), key=len, reverse=True)
@@ -171,77 +182,68 @@ def _first_line(path: Path) -> bytes:
         return file.readline()
 
 
-def look_at_run(
-    path: Path, settings: Mapping[str, Any], compute: Compute, revise: Revise | None = None
-) -> RunFolder:
+def look_at_run(path: Path, layout: Layout, compute: Compute) -> RunFolder:
     """For a dry run, which refuses what `open_run` would, and writes nothing."""
-    settings = json.loads(json.dumps(settings))
-    earlier = _earlier_record(path, settings)
-    changing = revise(earlier and earlier["settings"]) if revise else {}
-    return RunFolder(path, compute, False, {**settings, **changing})
+    return RunFolder(path, compute, False, _inspect(path, layout)[1])
 
 
 @contextmanager
 def open_run(
-    path: Path,
-    settings: Mapping[str, Any],
-    *,
-    inputs: Mapping[str, str],
-    compute: Compute,
-    progress: bool,
-    revise: Revise | None = None,
+    path: Path, layout: Layout, *, inputs: Mapping[str, str], compute: Compute, progress: bool
 ) -> Iterator[RunFolder]:
     """Start a run or resume it, and mark it complete if the block ends well.
 
-    Parameters
-    ----------
-    settings : everything that decides the results; a folder with others is refused.
-    inputs : SHA-256 of each file that was read, for the record.
-    revise : for a study that can be brought up to date. It may refuse too.
+    `inputs` has the SHA-256 of each file that was read, for the record.
     """
-    settings = json.loads(json.dumps(settings))
-    look_at_run(path, settings, compute, revise)  # Refuse before leaving so much as a lock file.
+    _inspect(path, layout)  # Refuse before anything is touched.
     check_cluster(path, compute)
-    path.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(path / ".lock").acquire(timeout=0)
-    except Timeout:
-        jobs = describe(read_queue(path))
-        advice = f"Its Slurm jobs: {jobs}." if jobs else "Wait, or use another --out."
-        raise InputError(f"{path} is in use by another run. {advice}") from None
-    with lock:
+    with ExitStack() as held:
+        try:
+            held.enter_context(sole_writer(path))
+        except InUseError as error:
+            jobs = describe(read_queue(path))
+            raise InputError(f"{error} Its Slurm jobs: {jobs}." if jobs else str(error)) from None
         if not (jobs := describe(read_queue(path))):
-            for leftover in path.rglob(f".*{SCRATCH_SUFFIX}"):
-                leftover.unlink(missing_ok=True)
+            remove_scratch(path)
         elif not compute.slurm:
             raise InputError(f"{path} has Slurm jobs: {jobs}. Add --slurm, or cancel them first.")
+        record, settings = _inspect(path, layout)
         here = {"device": compute.device, "versions": versions("torch", "numpy", "pandas")}
-        run = replace(look_at_run(path, settings, compute, revise), progress=progress)
-        record = _earlier_record(path, settings) or {
-            "status": "incomplete",
-            "settings": settings,
-            "inputs": dict(inputs),
-            **here,
-            "resumed_with": [],
-        }
-        if revise and record["settings"] != run.settings:
-            record |= {"status": "incomplete", "settings": run.settings, "inputs": dict(inputs)}
+        begun = {"status": "incomplete", "settings": settings, "inputs": dict(inputs)}
+        if record and layout.revise and record["settings"] != settings:
+            outdated = {*layout.outputs(record["settings"])} - {*layout.outputs(settings)}
+            # First under the old settings, which still claim the files that are to go.
+            write_record(path / "run.json", record | {"status": "incomplete"}, RUN_FORMAT_VERSION)
+            remove((path / name for name in outdated), path)
+            record |= begun
+        record = record or {**begun, **here, "resumed_with": []}
         if record["status"] != "complete":
             first = {key: record[key] for key in here}
             if here not in [first, *record["resumed_with"]]:
                 record["resumed_with"].append(here)
             write_record(path / "run.json", record, RUN_FORMAT_VERSION)
-        yield run
+        yield (run := RunFolder(path, compute, progress, settings))
         status = "complete" if run.complete else "incomplete"
         write_record(path / "run.json", {**record, "status": status}, RUN_FORMAT_VERSION)
+
+
+def _inspect(path: Path, layout: Layout) -> tuple[dict[str, Any] | None, dict[str, Any]]:
+    """The folder's earlier record, if any, and today's settings. Refuses what is in their way."""
+    settings = json.loads(json.dumps(layout.settings))
+    record = _earlier_record(path, settings)
+    if layout.revise:
+        settings |= layout.revise(record and record["settings"])
+    claimed = {*layout.outputs(record["settings"])} if record else set()
+    refuse_others(path / name for name in layout.outputs(settings) if name not in claimed)
+    return record, settings
 
 
 def _earlier_record(path: Path, settings: Mapping[str, Any]) -> dict[str, Any] | None:
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file; --out must be a folder.")
     if not (path / "run.json").exists():
-        # Logs and notes may lie there; tables, figures and units might be overwritten or misread.
-        if found := [*path.glob("*.csv"), *path.glob("figures"), *path.glob("units")]:
+        # Logs and notes may lie there. Units would be misread, and sessions hidden from readers.
+        if found := [*path.glob("*.csv"), *path.glob("units")]:
             raise InputError(f"{path} holds {found[0].name} but no run.json. Use another --out.")
         return None
     record = read_record(path / "run.json", RUN_FORMAT_VERSION)

@@ -1,6 +1,5 @@
 """A study of instructed networks: its inputs, all checked before any work, and its units."""
 
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -11,6 +10,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from experiments.common.errors import InputError, check_range
+from experiments.common.ownership import (
+    remove,
+)
 from experiments.common.tables import write_table
 from experiments.tasks import read_instructions
 from experiments.tasks.instructions import digest_of
@@ -21,8 +23,9 @@ from modeling.language.models import Model, find_model
 from modeling.runs.cluster import check_cluster
 from modeling.runs.devices import Compute, check_precision
 from modeling.runs.estimate import Estimate
-from modeling.runs.folder import RunFolder, Sharing, look_at_run, open_run
+from modeling.runs.folder import Layout, RunFolder, Sharing, look_at_run, open_run
 from modeling.runs.jobs import STOPPED, Together, Unit, part_path
+from modeling.sensorimotor._activity import ACTIVITY
 from modeling.sensorimotor._calibration import MEASURED_WITH, calibrated_cells
 from modeling.sensorimotor._confidence import ConfidenceCells
 from modeling.sensorimotor._estimate import network_seconds, step_seconds
@@ -38,6 +41,7 @@ from modeling.sensorimotor._units import (
     record_network,
     train_together,
 )
+from modeling.sensorimotor.learner import RECORD, WEIGHTS
 
 MAX_NETWORKS = 10_000
 
@@ -67,7 +71,7 @@ class Study:
         for model in {plan.model.name: plan.model for plan in self.plans}.values():
             fetch(model, instructions["instruction"].tolist(), True, progress)
         # Each network shows its own progress, which a bar would be drawn over.
-        with open_run(out, self._record(), inputs={}, compute=self.compute, progress=False) as run:
+        with open_run(out, self._layout(), inputs={}, compute=self.compute, progress=False) as run:
             write_table(instructions, run.path / "instructions.csv")
             cells = self._cells(run, progress)
             plans = {
@@ -78,7 +82,7 @@ class Study:
                 for name, plan in plans.items()
             ]
             for name in run.finished(TABLES[:1]):
-                if name not in plans:  # Stopped at another step, and now to be trained further.
+                if STOPPED in name and name not in plans:  # Now to be trained further.
                     run.forget(name, [*TABLES, *analysis.tables])
             run.fill(
                 "Networks", TABLES, lambda: units, self._sharing(run, plans, max_steps, progress)
@@ -87,12 +91,12 @@ class Study:
             results = InstructedResults.read(run.path)
             run.complete = bool(results.networks["complete"].all())
             if all(name == plan.name for name, plan in plans.items()):
-                shutil.rmtree(run.path / "checkpoints", ignore_errors=True)
+                remove((run.path / name for name in self._checkpoints()), run.path)
         return results
 
     def estimate(self, out: Path, max_steps: int | None) -> Estimate:
         self._check(max_steps)
-        run, device = look_at_run(out, self._record(), self.compute), self.compute.local
+        run, device = look_at_run(out, self._layout(), self.compute), self.compute.local
         plans = {n: p for n, p in self._named(run, max_steps).items() if not run.has(n, TABLES)}
         n_jobs = run.count_jobs([Unit(name, dict) for name in plans], self._sharing(run, plans))
         due = [*plans.values()]
@@ -147,6 +151,24 @@ class Study:
         unit = Unit("simple", partial(calibrate, self.calibration, run.path, progress))
         run.fill("Calibration", ["calibration"], lambda: iter([unit]))
         return calibrated_cells(pd.read_csv(run.path / "calibration.csv"))
+
+    def _checkpoints(self) -> list[str]:
+        plans = [*self.plans, self.calibration]
+        return [
+            f"checkpoints/{p.name}/{stage}.safetensors"
+            for p in plans
+            if p
+            for stage, _, _ in p.stages()
+        ]
+
+    def _layout(self) -> Layout:
+        """Tables need no place in it: a new run is refused a folder that has any."""
+        files = [
+            f"networks/{plan.name}/{name}"
+            for plan in self.plans
+            for name in (RECORD, WEIGHTS, ACTIVITY)
+        ]
+        return Layout(self._record(), lambda _: [*files, *self._checkpoints()])
 
     def _record(self) -> dict[str, Any]:
         first = self.plans[0]

@@ -166,6 +166,9 @@ def test_misfit_is_found_only_when_participants_share_it():
     quirks = (answers_to(p + rng.normal(0, 0.2, (12, 30)), p, rng) for _ in range(100))
     n_claims = sum(adequacy.shared_misfit(answers, "x", rng) < 0.05 for answers in quirks)
     assert n_claims <= stats.binom.ppf(0.99, 100, 0.05)
+    sure = np.resize([0.03, 0.97], 30)
+    skewed = (answers_to(sure, sure, rng) for _ in range(20))
+    assert sum(adequacy.shared_misfit(answers, "x", rng) < 0.05 for answers in skewed) <= 3
     shared = answers_to(np.where(np.arange(30) % 10, p, 0.99), p, rng)
     assert adequacy.shared_misfit(shared, "x", rng) < 0.05
     assert {*adequacy.by_string(shared, "x")["string"][:3]} == {0, 10, 20}

@@ -293,3 +293,19 @@ def test_the_command(script, study, tmp_path):
     assert (
         "Give --run, --sessions" in script("analysis/compare_curves.py", "--out", tmp_path).stderr
     )
+
+
+@pytest.mark.usefixtures("undrawn")
+@pytest.mark.parametrize(
+    ("rows", "reason"),
+    [
+        ("grammatical == 1", "All the answered trials are of one class"),
+        ("participant == 'sim001'", "It takes two participants"),
+        ("correct == 1", "zero variance"),
+    ],
+)
+def test_a_missing_test_against_chance_has_its_true_reason(trials, tmp_path, rows, reason):
+    few = trials.query(f"grammar == 'A' and block == 1 and {rows}").copy()
+    few["trial"] = few.groupby("participant").cumcount() + 1
+    report = report_on(few, tmp_path)
+    assert reason in report.findings[0] and reason in report.tables["accuracy"]["note"].item()

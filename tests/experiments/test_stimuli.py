@@ -201,11 +201,11 @@ def test_edit_distances_are_exact_across_batches_and_long_work_says_so(monkeypat
     make_stimuli(name, 100)
     assert not capsys.readouterr().err
     monkeypatch.setattr(covariates, "PAIRS_AT_ONCE", 500)
-    monkeypatch.setattr(covariates, "PAIRS_WORTH_PROGRESS", 1_000)
+    monkeypatch.setattr("experiments.common.progress.SILENT_SECONDS", 0)
     table = make_stimuli(name, 100, seed=3)
     known = table["string"][table["grammatical"]]
     assert table["edit_distance"].tolist() == [
         min(textbook_distance(string, other) for other in known.drop(row, errors="ignore"))
         for row, string in table["string"].items()
     ]
-    assert capsys.readouterr().err.endswith("Edit distances: 100%\n")
+    assert capsys.readouterr().err.count("Edit distances: ") > 1

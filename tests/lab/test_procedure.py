@@ -10,9 +10,9 @@ import pytest
 from experiments import InputError, InputWarning
 from experiments.grammars import load_grammar
 from experiments.sessions import read_questionnaires, read_sessions
-from tests.cohorts import read_cohorts
 from experiments.sessions.lab._forms import Confidence, LetterChoice, Mending, Recall
 from experiments.sessions.lab.protocol import load_protocol
+from tests.cohorts import read_cohorts
 from tests.lab.participant import REPORT, ScriptedDisplay, keys_for, run
 
 ONE_PHASE = '[[phase]]\nname = "implicit"\nkind = "classify"\n'

@@ -194,7 +194,7 @@ def test_who_speaks_and_listens_under_each_condition(networks, tmp_path, monkeyp
     assert set(found.sentences.groupby(["holdout", "held_out_of", "task"])["n"].sum()) == {4}
     assert "(partner: all tasks):\n  Go " in repr(found)
 
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **__: path.touch())
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     report = compare_instructed(folder, tmp_path / "report")
     choice = "held_out_of == 'nothing' and partner == 'task held out' and given == 'any'"
     row, rows = report.tables["partner_scores"].query(choice), found.partners.query(choice)

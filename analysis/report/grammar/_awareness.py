@@ -23,7 +23,7 @@ from analysis.curves.people import Group
 from analysis.curves.quality import names
 from analysis.curves.run import Run
 from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, attempt, for_each
-from analysis.report._phrases import as_row, if_possible
+from analysis.report._phrases import as_row, tested
 from analysis.report.grammar._closeness import verdict_items, verdicts
 from analysis.report.grammar._coding_form import extend_form
 from analysis.report.grammar._paper import pairs_of_agents
@@ -50,7 +50,7 @@ def awareness_section(
     try:
         answers = of_participants(questionnaires_beside(sessions), people)
     except NoAnswersError:
-        yield LeftOut("Questionnaire", "The sessions have no questionnaire files.")
+        yield LeftOut("Questionnaire", "The sessions have no questionnaire answers.")
     except InputError as error:
         yield LeftOut("Questionnaire", str(error))
     else:
@@ -58,7 +58,7 @@ def awareness_section(
     if codes is None:
         yield LeftOut(
             _SUBSET,
-            f"Nobody's free report is coded. In free_reports.csv, set {CODE} to 1 for those who "
+            f"No coded free reports were given. In free_reports.csv, set {CODE} to 1 for those who "
             "stated the rules and 0 for the others, and give that file to compare_curves.py "
             "with --reports.",
         )
@@ -138,7 +138,7 @@ def _subset(
         scores = silent["main_accuracy"].dropna(), stated["main_accuracy"].dropna()
         row = {"grammar": name, "implicit": len(silent), "stated_rules": len(stated)}
         row |= {"accuracy_implicit": scores[0].mean(), "accuracy_stated": scores[1].mean()}
-        rows.append(row | as_row(if_possible(bayes_ttest, *scores)))
+        rows.append(row | tested(*scores))
         if len(scores[0]):
             subsets[name] = Group(
                 group.sessions[group.sessions["participant"].isin(silent["participant"])]
@@ -150,7 +150,7 @@ def _subset(
     yield Table("implicit_accuracy", caption, pd.DataFrame(rows))
     title = "The implicit subset against the networks"
     if not run or not subsets:
-        yield LeftOut(title, "Nobody is coded 0." if run else "No run was given.")
+        yield LeftOut(title, "Nobody with answers is coded 0." if run else "No run was given.")
         return
     if choices:
         evidence = choices.evidence.merge(people[people[CODE].eq(False).fillna(False)][WHO])

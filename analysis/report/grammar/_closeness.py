@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from analysis.bayes import bayes_ttest
 from analysis.bayes.wording import evidence, signed
 from analysis.curves.closeness import (
     CERTAINTY,
@@ -24,7 +23,7 @@ from analysis.curves.consistency import error_consistency
 from analysis.curves.networks import at_budget
 from analysis.curves.paper import FF, PAIR, RNN, in_order, in_words
 from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, for_each
-from analysis.report._phrases import as_row, counted, if_possible, listed, percent, points
+from analysis.report._phrases import counted, listed, percent, points, tested
 from analysis.report.grammar._plots import plot_distance_intervals, plot_dots, plot_posterior
 from experiments.common.errors import InputError
 from experiments.common.seeding import generator
@@ -163,9 +162,9 @@ def ceiling_tests(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     for grammar, table in tables.items():
         ceiling = {"ceiling": table["others"].mean(), "ceiling_with_self": table["everyone"].mean()}
         for name in table.columns.drop(["everyone", "others"]):
-            test = if_possible(bayes_ttest, table[name] - table["others"], alternative="greater")
+            test = tested(table[name] - table["others"], alternative="greater")
             row = {"grammar": grammar, "architecture": name, "distance": table[name].mean()}
-            rows.append(row | ceiling | as_row(test))
+            rows.append(row | ceiling | test)
     return pd.DataFrame(rows)
 
 
@@ -222,21 +221,21 @@ def consistency_items(comparison: Comparison) -> Iterator[Item]:
         samples = {str(a): table[a] for a in table}
         if {*PAIR} <= {*samples}:
             samples[f"{RNN} − {FF}"] = table[RNN] - table[FF]
-        tests = {a: t for a, values in samples.items() if (t := if_possible(bayes_ttest, values))}
+        tests = {a: tested(values) for a, values in samples.items()}
         rows += [
-            {"grammar": name, "networks": a, "participants": len(table), **as_row(t)}
-            for a, t in tests.items()
+            {"grammar": name, "networks": a, "participants": len(table), **test}
+            for a, test in tests.items()
         ]
         if n_lacking := comparison.cohorts[name].trials["participant"].nunique() - len(table):
             lines.append(
                 f"Grammar {name}: {counted(n_lacking, 'participant')} left out, for want of "
                 "yoked networks or of errors to compare."
             )
-        if test := tests.get(f"{RNN} − {FF}"):
+        if "log_bf" in (test := tests.get(f"{RNN} − {FF}", {})):
             lines.append(
                 f"Grammar {name}: κ is {signed(table[FF].mean(), 3)} with feedforward and "
                 f"{signed(table[RNN].mean(), 3)} with recurrent networks; "
-                f"{evidence(test.log_bf, 'a difference')}."
+                f"{evidence(test['log_bf'], 'a difference')}."
             )
     yield (
         "Two learners with one curve may still fail on different strings. κ is 0 if networks that "

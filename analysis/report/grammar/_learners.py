@@ -7,11 +7,10 @@ from functools import cached_property
 import pandas as pd
 
 from analysis.choices import adequacy
-from analysis.choices.recovery import N_STUDIES, UNDECIDED, confusion
+from analysis.choices.recovery import N_STUDIES, confusion
 from analysis.choices.stored import Choices
 from analysis.choices.verdict import NAMED_ABOVE, Verdict, verdict_table
 from analysis.curves.paper import FF, PAIR, RNN
-from analysis.curves.recovery import POWER
 from analysis.report._page import Item, LeftOut, Plot, Table, attempt, for_each
 from analysis.report._phrases import counted, listed, percent
 from analysis.report.grammar import _learner_plots as plots
@@ -83,15 +82,11 @@ class LearnerSection:
         yield self._caveat()
         if self._pairs:
             yield self._papers_question()
-        if weak := [
-            label
-            for label, table in self._confusions[0].items()
-            for verdict in [self._verdicts[label]]
-            if not verdict.named and not len(verdict.mix) and table[UNDECIDED].max() > 1 - POWER
-        ]:
+        if unnamed := [k for k, v in self._verdicts.items() if not v.named and not len(v.mix)]:
             yield (
-                f"No verdict does not mean that the learners are equally good. On {listed(weak)}, "
-                "simulated studies of this size often named nobody; see model recovery."
+                f"On {listed(unnamed)}, no verdict does not mean that the learners are equally "
+                "good. The participants may be too few, of several kinds, or like none of the "
+                "learners. Model recovery, below, shows how often a study of this size can tell."
             )
 
     def _finding(self, verdict: Verdict) -> str:
@@ -117,7 +112,7 @@ class LearnerSection:
         tried = dict.fromkeys(n for v in self._verdicts.values() for n in v.log_evidence.columns)
         text = (
             f"The verdict only ranks {listed([*tried])}. If the participants are none of these, "
-            "the nearest is usually named all the same."
+            "the nearest may be named all the same, or they may seem to be a mix."
         )
         if poor := [
             f"{quality.learner} on {label}"

@@ -57,7 +57,7 @@ class Networks:
         tests = self.advantages[0]
         if not tests:
             if {*PAIR} <= {*self.comparison.run.searched}:
-                return "The run is too small to compare the architectures."
+                return f"The architectures cannot be compared. {self.advantages[1][0].reason}"
             return f"The search has the learning curves of {listed(self.comparison.run.searched)}."
         signs = {g: sign(t.difference) * (t.log_bf > log(3)) for g, t in tests.items()}
         sides = {

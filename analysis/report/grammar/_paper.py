@@ -5,12 +5,12 @@ from functools import partial
 
 import pandas as pd
 
-from analysis.bayes import BayesAnova, bayes_anova, bayes_ttest
+from analysis.bayes import BayesAnova, bayes_anova
 from analysis.bayes.wording import evidence
 from analysis.curves.comparison import Comparison
 from analysis.curves.figures import plot_curves, plot_distances, plot_lengths
 from analysis.report._page import Bullets, Item, LeftOut, Plot, Table, attempt, for_each
-from analysis.report._phrases import as_row, if_possible
+from analysis.report._phrases import tested
 from analysis.report.grammar._shared import anova_tables, post_hoc
 from experiments.common.errors import InputError
 
@@ -79,8 +79,12 @@ def pairs_of_agents(comparison: Comparison, name: str, title: str) -> Iterator[I
     pairs = post_hoc(fits, "agent")
     for index, grammar, *agents in pairs[["grammar", "first", "second"]].itertuples():
         rows = tables[grammar][tables[grammar]["agent"].isin(agents)]
-        if fit := if_possible(_mixed, rows, "trials"):
-            pairs.loc[index, "log_bf_shape"] = fit.inclusion["log_bf_matched"].iloc[-1]
+        try:
+            pairs.loc[index, "log_bf_shape"] = (
+                _mixed(rows, "trials").inclusion["log_bf_matched"].iloc[-1]
+            )
+        except InputError as error:
+            pairs.loc[index, "shape_note"] = str(error)
     caption = (
         "First minus second, averaged over the curve. Posterior odds allow for the number of "
         "pairs. BF shape is for the pair's agent × trials interaction, over matched models."
@@ -91,10 +95,13 @@ def pairs_of_agents(comparison: Comparison, name: str, title: str) -> Iterator[I
 
 def _by_length(comparison: Comparison) -> Iterator[Item]:
     table = comparison.lengths
-    if lacking := sorted(set(comparison.cohorts) - set(table["grammar"])):
+    for name in sorted(set(comparison.cohorts) - set(table["grammar"])):
+        has_strings = (comparison.cohorts[name].trials["string"] != "").any()
         yield LeftOut(
-            f"String length ({', '.join(lacking)})",
-            "The sessions have no strings, or the networks had more trials than the participants.",
+            f"String length ({name})",
+            "The networks had more trials than the participants."
+            if has_strings
+            else "The sessions have no strings.",
         )
     if table.empty:
         return
@@ -129,9 +136,8 @@ def _slopes(table: pd.DataFrame) -> Iterator[Item]:
     spread = (centred**2).groupby(member).sum()
     slopes = ((centred * table["accuracy"]).groupby(member).sum() / spread[spread > 0]).dropna()
     rows = [
-        {"grammar": grammar, "agent": agent, **as_row(test)}
+        {"grammar": grammar, "agent": agent, **tested(own["slope"])}
         for (grammar, agent), own in slopes.reset_index(name="slope").groupby(["grammar", "agent"])
-        if (test := if_possible(bayes_ttest, own["slope"]))
     ]
     if rows:
         caption = "Change in accuracy for each further letter: below zero, shorter is easier."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
@@ -9,7 +10,7 @@ from analysis.bayes import BayesAnova, bayes_anova, bayes_ttest
 from analysis.bayes.wording import evidence
 from analysis.curves.people import LAST_BLOCK, Group
 from analysis.report._page import Bullets, Item, Plot, Table, attempt, for_each, stacked
-from analysis.report._phrases import counted, if_possible
+from analysis.report._phrases import counted, if_possible, tested
 from analysis.report.grammar._plots import plot_accuracy, plot_blocks, plot_dots
 from analysis.report.grammar._shared import anova_tables, post_hoc
 from experiments.common.errors import InputError
@@ -62,17 +63,17 @@ def accuracy_finding(name: str, group: Group) -> str:
         )
     if "log_bf" in row:
         return f"{text} There is {evidence(row['log_bf'], 'accuracy above chance')}."
-    return f"{text} The participants are too few, or too alike, for a test against chance."
+    return f"{text} There is no test against chance. {row['note']}"
 
 
 def above_chance(group: Group) -> float:
     """The log Bayes factor; 0 if there can be no test."""
-    return _accuracy(group).get("log_bf", 0.0)
+    return float(_accuracy(group).get("log_bf", 0))
 
 
-def _accuracy(group: Group) -> dict[str, float]:
+def _accuracy(group: Group) -> dict[str, Any]:
     people, correct = group.participants, group.main["correct"].astype(float)
-    row = {
+    row: dict[str, Any] = {
         "participants": people["main_accuracy"].count(),
         "answered": correct.count(),
         "pooled_accuracy": correct.mean(),
@@ -81,11 +82,15 @@ def _accuracy(group: Group) -> dict[str, float]:
     if test := if_possible(bayes_ttest, people["main_accuracy"].dropna()):
         row |= {"low": max(test.low, 0), "high": min(test.high, 1)}
     row |= {"d_prime": people["d_prime"].mean()}
-    if test := if_possible(
-        bayes_ttest, people["balanced_accuracy"].dropna(), 0.5, alternative="greater"
-    ):
-        row |= {"log_bf": test.log_bf}
-    return row
+    balanced = people["balanced_accuracy"].dropna()
+    if group.main.dropna(subset="response")["grammatical"].nunique() == 1:
+        return row | {
+            "note": "All the answered trials are of one class, so a bias would pass for skill."
+        }
+    if len(balanced) < 2:
+        return row | {"note": "It takes two participants who answered trials of both classes."}
+    test_row = tested(balanced, 0.5, alternative="greater")
+    return row | {key: test_row[key] for key in ("log_bf", "note") if key in test_row}
 
 
 def _overall(groups: Mapping[str, Group]) -> Iterator[Item]:
@@ -110,8 +115,12 @@ def _block_scores(group: Group, measure: str) -> pd.DataFrame:
     table = group.blocks.dropna(subset=measure)
     if table.empty:
         raise InputError(
-            "The sessions have no RTs." if measure == "rt" else "No block has an answer."
+            "No finished block has an answer."
+            if group.blocks.empty
+            else "The sessions have no RTs."
         )
+    if table["block"].nunique() < 2 <= group.n_blocks:
+        raise InputError(f"Only one block has {'RTs' if measure == 'rt' else 'answers'}.")
     if table["block"].nunique() < 2:
         raise InputError(
             "The main phase is a single block. If its rows are in the order of the trials, "

@@ -130,7 +130,9 @@ def _with_verdict(
 ) -> _Answer:
     findings = [*learners.findings()]
     if unclear := _not_above_chance(groups):
-        findings.append(f"On {listed(unclear)}, the participants are not clearly above chance.")
+        findings.append(
+            f"On {listed(unclear)}, it is not established that people were above chance."
+        )
     if curves.from_curves:
         findings.append(f"By learning curves alone: o{curves.headline[1:]}")
     return _Answer(headline(learners.choices.verdicts), findings, curves.items)
@@ -217,6 +219,6 @@ def _about_chance(groups: Mapping[str, Group]) -> str:
 def _chance_findings(groups: Mapping[str, Group]) -> Iterator[str]:
     if unclear := _not_above_chance(groups):
         yield (
-            f"On {listed(unclear)}, the participants are not clearly above chance, so a network "
-            "can match them by failing to learn."
+            f"On {listed(unclear)}, it is not established that the participants were above "
+            "chance, so a network can match them by failing to learn."
         )

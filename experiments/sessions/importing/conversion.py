@@ -8,11 +8,18 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import pandas as pd
 
 from experiments.common.errors import InputError, check_range, warn
 from experiments.common.files import replacing, versions, write_record
+from experiments.common.ownership import (
+    PATIENCE,
+    refuse_others,
+    sole_writer,
+)
+from experiments.common.progress import with_progress
 from experiments.common.tables import EmptyFileError, NoHeaderError, folded, list_names
 from experiments.grammars import Grammar, load_grammar
 from experiments.grammars.definition import NAME, built_in_file
@@ -22,6 +29,7 @@ from experiments.sessions.importing._doubts import check_meaning
 from experiments.sessions.importing._foreign import SUFFIXES, ForeignFile, read_foreign
 from experiments.sessions.importing._mapping import ColumnMap
 from experiments.sessions.importing._numbering import Trials, in_order, numbered
+from experiments.sessions.reader import read_sidecar
 from experiments.sessions.schedule import LEARNING_PHASE
 
 # A median RT outside these seconds is taken for a mistake in the unit.
@@ -118,7 +126,7 @@ def import_sessions(
     first_block = min((int(block) for block in blocks if block.isdecimal()), default=1)
 
     header, planned, summary = [*COLUMNS[:-1], *mapping.keep, COLUMNS[-1]], {}, []
-    for participant, (source, trials) in sessions.items():
+    for participant, (source, trials) in with_progress(sessions.items(), "Ordering trials"):
         who = f"{source}, participant {participant}"
         trials = numbered(in_order(trials, who), who, block_size, first_block)
         marked = simulated or any(trial.get("simulated") for trial in trials)
@@ -129,8 +137,6 @@ def import_sessions(
             trial.update(trial["kept"], grammar=label, correct=correct, simulated=marked)
         path = session_path(Path(out), label, _file_safe(participant))
         content = csv_bytes(header, trials, header=True)
-        if path.exists() and path.read_bytes() != content:
-            raise InputError(f"{path} exists, with other data. Use another --out, or remove it.")
         planned[path] = (
             content,
             {"participant": participant, "simulated": marked, "imported_from": source.name},
@@ -145,11 +151,7 @@ def import_sessions(
         "versions": versions(),
         "mapping": {**vars(mapping), "rt_unit": rt_unit or "s", "block_size": block_size},
     }
-    for path, (content, record) in planned.items():
-        with replacing(path) as scratch:
-            scratch.write_bytes(content)
-        if not sidecar_path(path).exists():
-            write_record(sidecar_path(path), record | shared, FORMAT_VERSION)
+    _write(Path(out), {path: (content, own | shared) for path, (content, own) in planned.items()})
     dropped = [(t.path, row, why) for t in tables for row, why in sorted(t.dropped.items())]
     return ImportSummary(
         pd.DataFrame(
@@ -159,6 +161,23 @@ def import_sessions(
         pd.DataFrame(dropped, columns=["file", "row", "reason"]),
         tables[0].sources,
     )
+
+
+def _write(out: Path, planned: Mapping[Path, tuple[bytes, dict[str, Any]]]) -> None:
+    """Each session's bytes and sidecar. The same import again changes nothing."""
+    with sole_writer(out, patience=PATIENCE):
+        refuse_others(
+            planned, lambda path: path.read_bytes() == planned[path][0], "exists, with other data"
+        )
+        # A sidecar without its session would describe the wrong one, unless it is an import's.
+        orphans = [sidecar_path(path) for path in planned if not path.exists()]
+        refuse_others(orphans, lambda path: read_sidecar(path).get("status") == "imported")
+        for path, (content, record) in with_progress(planned.items(), "Writing sessions"):
+            is_new = not path.exists()
+            with replacing(path) as scratch:
+                scratch.write_bytes(content)
+            if is_new or not sidecar_path(path).exists():
+                write_record(sidecar_path(path), record, FORMAT_VERSION)
 
 
 def _label_or_grammar(grammar: str | Path | Grammar) -> tuple[str, Grammar | None]:
@@ -195,7 +214,7 @@ def _read_all(
     id_from_name: bool,
 ) -> list[ForeignFile]:
     tables, idle = [], []
-    for path in paths:
+    for path in with_progress(paths, "Reading tables"):
         try:
             table = read_foreign(path, mapping, grammar, rt_unit == "ms", not id_from_name)
         except NoHeaderError as error:
