@@ -16,7 +16,7 @@ demo: .venv/has-modeling
 	$(BIN)/python experiments/simulate_sessions.py --grammar A --grammar B --grammar CF --grammar CS \
 		--n 15 --seed 1 --out data/sessions/demo
 	$(BIN)/python modeling/fit_grammar.py --sessions data/sessions/demo \
-		--layers 2 --learning-rates 6 --seeds 6 --out data/runs/simulated
+		--layers 2 --learning-rates 6 --seeds 4 --out data/runs/simulated
 
 # Jupyter works on .ipynb twins, which git ignores; saving one updates its text.
 notebooks: .venv/has-modeling .venv/has-notebooks

@@ -88,9 +88,7 @@ def weigh_participant(
     answers = answered["response"].to_numpy(bool)
     with threadpool_limits(1):
         fits = {name: fit_answers(p.mean, answers) for name, p in predictions.items()}
-        twins = Answers(
-            np.concatenate([_twins(history, n, predictions[n], fits[n], seed) for n in fits])
-        )
+        twins = Answers(_twins(history, predictions, fits, seed))
         recovered = {
             f"log_evidence_{n}": log_evidence(p.mean, twins) for n, p in predictions.items()
         }
@@ -124,10 +122,12 @@ def weigh_participant(
     }
 
 
-def _twins(history: History, name: str, predictions: Predictions, fit: Fit, seed: int) -> Array:
-    """Answers (N_TWINS, n_answers) of the learner at its best fit to this participant."""
-    rng = generator(seed, "twins", history.grammar, history.participant, name)
-    log_odds, readouts = (
-        np.tile(a, (N_TWINS, 1)) for a in (predictions.spare[fit.best], fit.readout)
+def _twins(
+    history: History, predictions: Mapping[str, Predictions], fits: Mapping[str, Fit], seed: int
+) -> Array:
+    """Answers (n_learners × N_TWINS, n_answers) of each learner at its best fit to this person."""
+    log_odds = np.repeat([predictions[n].spare[fit.best] for n, fit in fits.items()], N_TWINS, 0)
+    readouts = np.repeat([fit.readout for fit in fits.values()], N_TWINS, 0)
+    return simulate(
+        log_odds, readouts, generator(seed, "twins", history.grammar, history.participant)
     )
-    return simulate(log_odds, readouts, rng)

@@ -7,33 +7,34 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import islice
 from typing import Any
 
 from experiments.common.errors import InputError
 
 
-def run_jobs(
-    jobs: Iterable[Callable[[], None]], n_workers: int, cards: Sequence[str] = ()
-) -> Generator[None, None, None]:
-    """Run picklable jobs, yielding once as each ends. One worker means this process.
+class Workers:
+    """A pool that starts its processes when they are first needed, and can serve many stages.
 
     Workers take the GPU `cards` by turns, and each takes the next job when it is free.
     """
-    if n_workers == 1:
-        yield from (job() for job in jobs)
-        return
-    context = multiprocessing.get_context("spawn")
-    lifeline, held_end = context.Pipe(duplex=False)
-    waiting = iter(jobs)
-    seats = (cards, context.Value("i", 0)) if len(cards) > 1 else None
-    with ProcessPoolExecutor(n_workers, context, _start_worker, (lifeline, seats)) as pool:
+
+    def __init__(self, n_workers: int, cards: Sequence[str] = ()) -> None:
+        context = multiprocessing.get_context("spawn")
+        lifeline, self._held_end = context.Pipe(duplex=False)
+        seats = (cards, context.Value("i", 0)) if len(cards) > 1 else None
+        self._n_workers = n_workers
+        self._pool = ProcessPoolExecutor(n_workers, context, _start_worker, (lifeline, seats))
+
+    def run(self, jobs: Iterable[Callable[[], None]]) -> Generator[None, None, None]:
+        waiting = iter(jobs)
         running: set[Future[None]] = set()
         try:
             # A short queue keeps the workers busy, and memory flat however long the run.
             while running := running | {
-                pool.submit(job) for job in islice(waiting, 2 * n_workers - len(running))
+                self._pool.submit(job)
+                for job in islice(waiting, 2 * self._n_workers - len(running))
             }:
                 ended, running = wait(running, return_when=FIRST_COMPLETED)
                 yield from (future.result() for future in ended)
@@ -44,8 +45,30 @@ def run_jobs(
                 'under `if __name__ == "__main__":`.)'
             ) from None
         except BaseException:
-            held_end.close()
+            self._held_end.close()
             raise
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+
+def run_jobs(
+    jobs: Iterable[Callable[[], None]],
+    n_workers: int,
+    cards: Sequence[str] = (),
+    shared: Workers | None = None,
+) -> Generator[None, None, None]:
+    """Run picklable jobs, yielding once as each ends. One worker means this process.
+
+    More are the `shared` ones, or else new ones.
+    """
+    if n_workers == 1:
+        yield from (job() for job in jobs)
+    elif shared:
+        yield from shared.run(jobs)
+    else:
+        with closing(Workers(n_workers, cards)) as workers:
+            yield from workers.run(jobs)
 
 
 def _start_worker(lifeline: Any, seats: tuple[Sequence[str], Any] | None) -> None:

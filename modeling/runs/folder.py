@@ -28,7 +28,7 @@ from experiments.common.ownership import (
 )
 from experiments.common.tables import read_written
 from modeling.runs._queue import describe, read_queue
-from modeling.runs._workers import run_jobs
+from modeling.runs._workers import Workers, run_jobs
 from modeling.runs.cluster import batches, check_cluster, run_on_cluster
 from modeling.runs.devices import Compute
 from modeling.runs.jobs import Job, Together, Unit, is_stored, part_path
@@ -75,6 +75,7 @@ class RunFolder:
     compute: Compute
     progress: bool
     settings: Mapping[str, Any] = field(default_factory=dict)
+    workers: Workers | None = None
     complete: bool = True
 
     def has(self, unit: str, tables: Sequence[str]) -> bool:
@@ -135,7 +136,7 @@ class RunFolder:
             )
         elif wanted := missing():
             n_workers = min(compute.n_stacks if sharing.stacks else compute.n_workers, len(wanted))
-            with closing(run_jobs(jobs(wanted), n_workers, compute.cards)) as steps:
+            with closing(run_jobs(jobs(wanted), n_workers, compute.cards, self.workers)) as steps:
                 if self.progress:
                     show_progress(steps, label, len(names) - len(wanted), len(names))
                 else:
@@ -222,7 +223,11 @@ def open_run(
             if here not in [first, *record["resumed_with"]]:
                 record["resumed_with"].append(here)
             write_record(path / "run.json", record, RUN_FORMAT_VERSION)
-        yield (run := RunFolder(path, compute, progress, settings))
+        run = RunFolder(path, compute, progress, settings)
+        # A worker takes seconds to start. On a GPU it would hold the card's memory between stages.
+        if compute.device == "cpu" and compute.n_workers > 1:
+            run.workers = held.enter_context(closing(Workers(compute.n_workers)))
+        yield run
         status = "complete" if run.complete else "incomplete"
         write_record(path / "run.json", {**record, "status": status}, RUN_FORMAT_VERSION)
 
