@@ -23,6 +23,10 @@ Memory = Annotated[str | None, Option(help=f"Of a Slurm job.  [default: {Slurm.m
 Gpus = Annotated[str | None, Option(help="Of a Slurm job, such as 1 or a100:1.  [default: 0]")]
 Account = Annotated[str | None, Option(help="That Slurm charges.")]
 MaxJobs = Annotated[int | None, Option(help=f"Slurm jobs at once.  [default: {Slurm.max_jobs}]")]
+MaxQueued = Annotated[
+    int | None,
+    Option(help="Submit Slurm jobs in waves of this many.  [default: all that it takes]"),
+]
 NoWait = Annotated[bool, Option("--no-wait", help="Submit, show the state, and return.")]
 
 STOPPED = (
@@ -37,12 +41,13 @@ def cluster(
     gpus: str | None,
     account: str | None,
     max_jobs: int | None,
+    max_queued: int | None,
     no_wait: bool,
 ) -> Slurm | None:
     options = {"time": time, "memory": memory, "gpus": gpus, "account": account}
     options_given: dict[str, Any] = {
         name: value
-        for name, value in (options | {"max_jobs": max_jobs}).items()
+        for name, value in (options | {"max_jobs": max_jobs, "max_queued": max_queued}).items()
         if value is not None
     }
     if partition is not None:

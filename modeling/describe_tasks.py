@@ -91,6 +91,7 @@ def _main(
     gpus: options.Gpus = None,
     account: options.Account = None,
     max_jobs: options.MaxJobs = None,
+    max_queued: options.MaxQueued = None,
     no_wait: options.NoWait = False,
 ) -> None:
     """Networks learn tasks from motor feedback alone, and describe them to partner networks.
@@ -109,7 +110,7 @@ def _main(
         seed=seed,
         device=device,
         n_workers=workers,
-        slurm=options.cluster(slurm, time, memory, gpus, account, max_jobs, no_wait),
+        slurm=options.cluster(slurm, time, memory, gpus, account, max_jobs, max_queued, no_wait),
         dry_run=dry_run,
         out=out,
     )

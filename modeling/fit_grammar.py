@@ -227,6 +227,7 @@ def _main(
     gpus: options.Gpus = None,
     account: options.Account = None,
     max_jobs: options.MaxJobs = None,
+    max_queued: options.MaxQueued = None,
     no_wait: options.NoWait = False,
 ) -> None:
     """Train learners on artificial grammars, and name the one that explains your participants.
@@ -259,7 +260,7 @@ def _main(
         disjoint=disjoint,
         device=device,
         n_workers=workers,
-        slurm=options.cluster(slurm, time, memory, gpus, account, max_jobs, no_wait),
+        slurm=options.cluster(slurm, time, memory, gpus, account, max_jobs, max_queued, no_wait),
         dry_run=dry_run,
         report=not no_report,
     )

@@ -135,6 +135,7 @@ def _main(
     gpus: options.Gpus = None,
     account: options.Account = None,
     max_jobs: options.MaxJobs = None,
+    max_queued: options.MaxQueued = None,
     no_wait: options.NoWait = False,
 ) -> None:
     """Train networks to do 50 sensorimotor tasks from instructions, and test them on new ones.
@@ -159,7 +160,7 @@ def _main(
         device=device,
         precision=precision,
         n_workers=workers,
-        slurm=options.cluster(slurm, time, memory, gpus, account, max_jobs, no_wait),
+        slurm=options.cluster(slurm, time, memory, gpus, account, max_jobs, max_queued, no_wait),
         dry_run=dry_run,
     )
     options.show(run)

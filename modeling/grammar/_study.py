@@ -21,12 +21,13 @@ from modeling.grammar._predictions import material_of, predict
 from modeling.grammar._record import course_digests, describe_learner, describe_sessions, revise
 from modeling.grammar._search import baseline_units, search_units
 from modeling.grammar._yoked import yoked_units
-from modeling.grammar.learners import Network
+from modeling.grammar.learners import Network, one_step
 from modeling.grammar.settings import Course, Settings, networks
 from modeling.runs.devices import Compute, one_fast_thread
 from modeling.runs.estimate import Estimate, seconds_of
 from modeling.runs.folder import Layout, RunFolder, Sharing, look_at_run, open_run
 from modeling.runs.jobs import Unit, part_path
+from modeling.runs.parity import Parity
 
 # From a participant, each learner's file of predictions and a seed, to tables by name.
 Weigh = Callable[[History, Mapping[str, Path], int], Mapping[str, pd.DataFrame]]
@@ -139,7 +140,9 @@ class Study:
             tables += _WEIGHED * bool(sessions and "learners" in settings)
             return [*(f"{table}.csv" for table in tables), *summaries(settings)]
 
-        return Layout(self._fixed, outputs, partial(revise, out, self._current))
+        step = partial(one_step, [*networks().values()], self.settings.activation)
+        parity = Parity(f"the grammar networks with {self.settings.activation} units", step)
+        return Layout(self._fixed, outputs, parity, partial(revise, out, self._current))
 
     def _courses(self, run: RunFolder) -> list[Course]:
         now, first = course_digests(run.settings), run.settings["began_with"]

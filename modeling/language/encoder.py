@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from experiments.common.errors import InputError
+from modeling.language.models import Model
 
 N_TUNED_LAYERS = 3
 
@@ -143,6 +144,26 @@ class Encoder(nn.Module):
             if isinstance(module, nn.ModuleList) and len(module) == depth:
                 return module
         raise InputError("This encoder has no plain stack of layers, so it cannot be tuned.")
+
+
+@torch.no_grad()
+def check_tunable(model: Model, sentences: Sequence[str]) -> None:
+    """Tuning drops the lower layers, and some models keep there what all their layers need."""
+    encoder, sample = (
+        Encoder(model.source, model.revision),
+        [min(sentences, key=len), max(sentences, key=len)],
+    )
+    frozen = encoder(sample)
+    try:
+        encoder.tune({text: encoder.below_tuned_layers(text) for text in sample})
+        unchanged = (encoder(sample) - frozen).norm() <= 1e-4 * frozen.norm()
+    except (RuntimeError, IndexError, TypeError):
+        unchanged = False
+    if not unchanged:
+        raise InputError(
+            f"--model {model.name}: this encoder cannot be tuned. Its last {N_TUNED_LAYERS} layers "
+            "give other vectors without the lower ones, as T5's do. Use it without -tuned."
+        )
 
 
 def _over_tokens(states: Tensor, mask: Tensor) -> Tensor:

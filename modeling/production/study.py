@@ -22,6 +22,7 @@ from modeling.runs.devices import Compute
 from modeling.runs.estimate import Estimate
 from modeling.runs.folder import Layout, RunFolder, Sharing, look_at_run, open_run
 from modeling.runs.jobs import Unit
+from modeling.sensorimotor.parity import network_parity
 
 _FEEDBACK = ("feedback", "embeddings")
 _SHORT = Sharing(jobs_a_batch=5)
@@ -87,7 +88,7 @@ class Production:
 
     def _layout(self) -> Layout:
         """Its other files are named by digests, and a new run is refused a folder with tables."""
-        return Layout(self._record(), lambda _: [])
+        return Layout(self._record(), lambda _: [], network_parity())
 
     def _record(self) -> dict[str, Any]:
         first = self.speakers[0]

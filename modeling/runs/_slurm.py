@@ -24,6 +24,7 @@ class Slurm:
     time, memory, gpus : of each job, written as for sbatch. Out of time, a job is queued again.
     max_jobs : running at once
     wait : otherwise, raise `Submitted` while jobs are under way
+    max_queued : submit no more jobs at a time, and send the rest in later waves
 
     Examples
     --------
@@ -38,6 +39,7 @@ class Slurm:
     account: str | None = None
     max_jobs: int = 100
     wait: bool = True
+    max_queued: int | None = None
 
     def __post_init__(self) -> None:
         # They become lines of a shell script.
@@ -47,6 +49,8 @@ class Slurm:
                 raise InputError(f"{option} must be {form}; got {text!r:.60}.")
         check_range("--time, in minutes,", self.minutes, 1, 525_600)
         check_range("--max-jobs", self.max_jobs, 1, 100_000)
+        if self.max_queued is not None:
+            check_range("--max-queued", self.max_queued, 1, 100_000)
 
     @property
     def minutes(self) -> int:

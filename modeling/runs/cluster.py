@@ -28,6 +28,12 @@ _N_SILENCES, _N_SHOWN = 10, 5
 _DISK_SECONDS = 90
 # Other SBATCH_ variables would override the options that jobs are found and requeued by.
 _PASSED_ON = re.compile(r"SLURM_CONF.*|SBATCH_(ACCOUNT|CONSTRAINT|QOS|RESERVATION|WCKEY)")
+# What sbatch says of MaxSubmitJobs, GrpSubmitJobs and their kin, and of MaxArraySize.
+_OVER_LIMIT = re.compile(r"(Max|Grp)SubmitJob|Invalid job array specification")
+
+
+class _OverLimitError(InputError):
+    """Fewer jobs at a time might be taken."""
 
 
 class _Batch:
@@ -81,7 +87,7 @@ def run_on_cluster(
     assert compute.slurm
     pause, n_silences, shown, patience = float(_PAUSES[0]), 0, "", _DISK_SECONDS
     # Each unit gets one job from this command, or the one that it had already.
-    tried, told = set[str](), set[str]()
+    tried, told, wave = set[str](), set[str](), compute.slurm.max_queued
     while True:
         try:
             queue, n_silences = [job for job in read_queue(run) if job.stage == stage], 0
@@ -98,11 +104,26 @@ def run_on_cluster(
         # Jobs of a command with other options may be at work on the same checkpoints.
         if _units(own) <= {*names}:
             tried |= _units(job for job in own if job.state != "COMPLETING")
-            if due := unclaimed - tried:
-                if failures := _failures(queue, due):
+            # In waves, each waits for the last to leave the queue.
+            if (due := unclaimed - tried) and not (wave and own):
+                work = make_jobs(due)[:wave]
+                sent = {unit.name for jobs in work for job in jobs for unit in job.units}
+                try:
+                    _submit(run, stage, work, compute.slurm, compute.device)
+                except _OverLimitError:
+                    if len(work) == 1 and not own:
+                        raise
+                    # --max-jobs is the likeliest to lie under the limit; after that, halve.
+                    most = compute.slurm.max_jobs
+                    wave = most if most < len(work) else max(len(work) // 2, 1)
+                    print(
+                        f"{stage}: the cluster's limit calls for waves of {wave:,} jobs.",
+                        file=sys.stderr,
+                    )
+                    continue
+                if failures := _failures(queue, sent):
                     warn(f"These are submitted again:\n{failures}")
-                _submit(run, stage, make_jobs(due), compute.slurm, compute.device)
-                tried |= due
+                tried |= sent
                 continue
         unseen = unclaimed & _units(job for job in queue if job.state == "COMPLETED")
         if unseen and not own and (patience := patience - 1) > 0:
@@ -120,6 +141,8 @@ def run_on_cluster(
         state = (
             f"{stage}: {len(names) - len(lacking):,} of {len(names):,} done; jobs: {describe(own)}."
         )
+        if n_waiting := len(unclaimed - tried) * bool(wave):
+            state += f" {n_waiting:,} wait for a later wave."
         if not compute.slurm.wait:
             raise Submitted(f"{state}\nRun the same command again to see the state, or to go on.")
         if not shown:
@@ -167,7 +190,9 @@ def _submit(run: Path, stage: str, work: list[Sequence[Job]], slurm: Slurm, devi
         # After a timeout the array may exist all the same, so only squeue can tell.
         if not any(job.live for job in read_queue(run) if job.folder.name == folder.name):
             shutil.rmtree(folder)
-        raise InputError(f"Slurm refused the jobs: {' '.join(str(error).split())[:500]}") from None
+        cause = " ".join(str(error).split())[:500]
+        kind = _OverLimitError if _OVER_LIMIT.search(cause) else InputError
+        raise kind(f"Slurm refused the jobs: {cause}") from None
     array = jobs[0].job_id.partition("_")[0]
     print(f"{stage}: submitted {len(jobs):,} as Slurm job {array}. Logs: {folder}", file=sys.stderr)
 

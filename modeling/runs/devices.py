@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +21,13 @@ _UNTRIED = (
     "--device auto chose CUDA, on which this release has not been measured. "
     "In a clone, make gpu checks your card against --device cpu."
 )
+_BUILD = "To use an NVIDIA card, install a CUDA build of PyTorch, as pytorch.org describes."
+_DRIVER = "Update the graphics driver, or install PyTorch's build for an older CUDA, such as cu126."
+_ADVICE = {
+    "not compiled": _BUILD,
+    "no kernel image": "This build leaves out the card. Older cards need PyTorch's cu126 build.",
+    **dict.fromkeys(("out of memory", "busy"), "Another program holds the card; close it or wait."),
+}
 
 
 @dataclass(frozen=True)
@@ -44,8 +53,7 @@ class Compute:
 def resolve_compute(device: str, n_workers: int | None, slurm: Slurm | None = None) -> Compute:
     if slurm:
         return _on_cluster(device.lower(), n_workers, slurm)
-    cards = visible_cards() if device.lower() == "auto" else []
-    device = resolve_device(device)
+    device, cards = _choose() if device.lower() == "auto" else (resolve_device(device), [])
     if n_workers is None:
         allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
         n_cores, n_cards = min(len(allowed) or os.cpu_count() or 1, MAX_WORKERS), len(cards) or 1
@@ -76,21 +84,54 @@ def visible_cards() -> list[str]:
 
 
 def resolve_device(name: str) -> str:
-    """Check that the device is there. `auto` is CUDA if there is a card, and else the CPU."""
-    name = name.lower()
-    if name == "auto":
-        name = "cuda" if torch.cuda.device_count() else "cpu"
-    if name == "cpu":
+    """Check that a device that was asked for by name is there, and works."""
+    if (name := name.lower()) == "cpu":
         return name
     if cuda := re.fullmatch(r"cuda(?::(\d{1,2}))?", name):
-        present = int(cuda[1] or 0) < torch.cuda.device_count() and torch.cuda.is_available()
+        present = int(cuda[1] or 0) < torch.cuda.device_count()
     elif name == "mps":
         present = torch.backends.mps.is_available()
     else:
         raise InputError(f"--device must be auto, cpu, cuda, cuda:N or mps; got {name!r}.")
     if not present:
         raise InputError(f"PyTorch finds no device {name} on this computer. Use --device cpu.")
+    if fault := _fault_of(name):
+        raise InputError(f"The device {name} cannot be used. {fault} Or use --device cpu.")
     return name
+
+
+def _choose() -> tuple[str, list[str]]:
+    """For `auto`: the CUDA cards that work, or else the CPU. It says why it passes a card over."""
+    cards, working = visible_cards(), []
+    for index, card in enumerate(cards):
+        if fault := _fault_of(f"cuda:{index}"):
+            print(f"The GPU {card} is not used. {fault}", file=sys.stderr)
+        else:
+            working.append(index)
+    is_hidden = "CUDA_VISIBLE_DEVICES" in os.environ
+    if not cards and not is_hidden and shutil.which("nvidia-smi"):
+        cause = "cannot start CUDA. " + _DRIVER if torch.version.cuda else "has no CUDA. " + _BUILD
+        print(f"This computer has NVIDIA's driver, and its PyTorch {cause}", file=sys.stderr)
+    if not working:
+        if cards:
+            print("The CPU is used instead.", file=sys.stderr)
+        return "cpu", []
+    if working[0]:  # Plain "cuda" would be the first card, which does not work.
+        return f"cuda:{working[0]}", [cards[working[0]]]
+    return "cuda", [cards[index] for index in working]
+
+
+def _fault_of(device: str) -> str:
+    """Why a real operation fails there, and how to mend that. Counting cards shows no fault."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ones = torch.ones(2, 2, device=device)
+            total = (ones @ ones).relu().sum().item()
+    except Exception as error:  # A build without CUDA fails an assertion.
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:200].rstrip(".")
+        advice = next((text for sign, text in _ADVICE.items() if sign in cause.lower()), _DRIVER)
+        return f"PyTorch says: {cause}. {advice}"
+    return "" if total == 8 else f"It got a small sum wrong. {_DRIVER}"
 
 
 def free_bytes(device: str) -> int:

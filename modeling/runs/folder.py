@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +33,7 @@ from modeling.runs._workers import Workers, run_jobs
 from modeling.runs.cluster import batches, check_cluster, run_on_cluster
 from modeling.runs.devices import Compute
 from modeling.runs.jobs import Job, Together, Unit, is_stored, part_path
+from modeling.runs.parity import Parity
 from modeling.runs.progress import show_progress
 
 
@@ -52,18 +54,20 @@ _SINGLY = Sharing()
 
 
 class Layout(NamedTuple):
-    """What a study keeps in its folder.
+    """What a study keeps in its folder, and what it asks of a device.
 
     Attributes
     ----------
     settings : everything that decides the results; a folder with others is refused
     outputs : from a record's settings, the files that its run may write outside ``units``
+    parity : the step that a GPU must take as the CPU does
     revise : for a study that can be brought up to date. From the settings of the folder's earlier
         run, or None, it gives those that may differ from them. It may refuse too.
     """
 
     settings: Mapping[str, Any]
     outputs: Callable[[Mapping[str, Any]], Iterable[str]]
+    parity: Parity
     revise: Callable[[Any], Mapping[str, Any]] | None = None
 
 
@@ -75,6 +79,7 @@ class RunFolder:
     compute: Compute
     progress: bool
     settings: Mapping[str, Any] = field(default_factory=dict)
+    parity: Parity | None = None
     workers: Workers | None = None
     complete: bool = True
 
@@ -150,11 +155,13 @@ class RunFolder:
     def _jobs(
         self, tables: Sequence[str], units: Iterable[Unit], sharing: Sharing
     ) -> Iterator[Job]:
+        device = self.compute.device
+        check = partial(self.parity.check, device) if self.parity and device != "cpu" else None
         if not sharing.stacks:
-            return (Job(self.path, tables, [unit]) for unit in units)
+            return (Job(self.path, tables, [unit], None, check) for unit in units)
         named = {unit.name: unit for unit in units}
         return (
-            Job(self.path, tables, [named[name] for name in names], together)
+            Job(self.path, tables, [named[name] for name in names], together, check)
             for names, together in sharing.stacks([*named])
         )
 
@@ -223,7 +230,7 @@ def open_run(
             if here not in [first, *record["resumed_with"]]:
                 record["resumed_with"].append(here)
             write_record(path / "run.json", record, RUN_FORMAT_VERSION)
-        run = RunFolder(path, compute, progress, settings)
+        run = RunFolder(path, compute, progress, settings, layout.parity)
         # A worker takes seconds to start. On a GPU it would hold the card's memory between stages.
         if compute.device == "cpu" and compute.n_workers > 1:
             run.workers = held.enter_context(closing(Workers(compute.n_workers)))

@@ -29,18 +29,24 @@ class Unit(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """What one process does at a time. `together` first does the work that its units share."""
+    """What one process does at a time. `together` first does the work that its units share.
+
+    Before either, `check` may refuse the device.
+    """
 
     run: Path
     tables: Sequence[str]
     units: Sequence[Unit]
     together: Together = None
+    check: Callable[[], None] | None = None
 
     def __call__(self) -> None:
         units = [unit for unit in self.units if not is_stored(self.run, unit.name, self.tables)]
         faults = []
         try:
             with one_fast_thread():
+                if self.check and units:
+                    self.check()
                 if self.together and units:
                     self.together([unit.name for unit in units])
                 for unit in units:

@@ -18,7 +18,7 @@ from experiments.tasks import read_instructions
 from experiments.tasks.instructions import digest_of
 from experiments.tasks.structure import holdouts
 from modeling.language.cache import fetch
-from modeling.language.encoder import revision_of
+from modeling.language.encoder import check_tunable, revision_of
 from modeling.language.models import Model, find_model
 from modeling.runs.cluster import check_cluster
 from modeling.runs.devices import Compute, check_precision
@@ -42,6 +42,7 @@ from modeling.sensorimotor._units import (
     train_together,
 )
 from modeling.sensorimotor.learner import RECORD, WEIGHTS
+from modeling.sensorimotor.parity import network_parity
 
 MAX_NETWORKS = 10_000
 
@@ -69,6 +70,8 @@ class Study:
         check_cluster(out, self.compute)  # Before the encoders, which take minutes.
         instructions = self.plans[0].instructions
         for model in {plan.model.name: plan.model for plan in self.plans}.values():
+            if model.tuned:
+                check_tunable(model, instructions["instruction"].tolist())
             fetch(model, instructions["instruction"].tolist(), True, progress)
         # Each network shows its own progress, which a bar would be drawn over.
         with open_run(out, self._layout(), inputs={}, compute=self.compute, progress=False) as run:
@@ -168,7 +171,8 @@ class Study:
             for plan in self.plans
             for name in (RECORD, WEIGHTS, ACTIVITY)
         ]
-        return Layout(self._record(), lambda _: [*files, *self._checkpoints()])
+        parity = network_parity(self.plans[0].recipe, self.plans[0].precision)
+        return Layout(self._record(), lambda _: [*files, *self._checkpoints()], parity)
 
     def _record(self) -> dict[str, Any]:
         first = self.plans[0]

@@ -68,6 +68,9 @@ def make_trials(
 
 
 class TrialSource:
+    # Set where a GPU must get the very numbers that the CPU gets.
+    host_noise = False
+
     def __init__(self, stride: int, cells: ConfidenceCells, device: str) -> None:
         if stride not in (1, 2, 3, 5):
             raise InputError(f"The stride must be 1, 2, 3 or 5; got {stride}.")
@@ -84,7 +87,7 @@ class TrialSource:
 
     def own(self, generator: torch.Generator) -> torch.Generator:
         """For the input noise of training, which the host could not draw fast enough for a GPU."""
-        if self.device in ("cpu", "meta"):
+        if self.host_noise or self.device in ("cpu", "meta"):
             return generator
         return torch.Generator(self.device).manual_seed(generator.initial_seed())
 

@@ -3,6 +3,7 @@
 import os
 import time
 from collections import Counter
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from modeling.language.models import find_model
 from modeling.runs import Slurm
 from modeling.runs._workers import run_jobs
 from modeling.runs.devices import resolve_compute
+from modeling.runs.parity import Parity
 from modeling.sensorimotor import _estimate
 from modeling.sensorimotor.study import deal
 
@@ -25,7 +27,13 @@ TINY = Path(__file__).with_name("tiny.toml")
 
 @pytest.fixture
 def cards(monkeypatch):
-    def install(n_cards, visible=None, n_cores=16):
+    def install(n_cards, visible=None, n_cores=16, faults=None):
+        def ones(*shape, device):
+            if device in (faults or {}):
+                raise RuntimeError(faults[device])
+            return torch.full(shape, 1.0)
+
+        monkeypatch.setattr(torch, "ones", ones)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: n_cards)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: n_cards > 0)
         monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(n_cores), raising=False)
@@ -63,6 +71,80 @@ def test_an_absent_device_is_never_replaced_by_the_cpu(
     with pytest.raises(InputError, match=f"no device {device} "):
         train(tmp_path / "run", device=device)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("error", "advice"),
+    [
+        (
+            "The NVIDIA driver on your system is too old (found version 12020).",
+            "Update the graphics",
+        ),
+        (
+            "CUDA error: no kernel image is available for execution on the device",
+            "need PyTorch's cu126",
+        ),
+        ("CUDA error: out of memory", "Another program holds the card"),
+    ],
+)
+def test_auto_passes_over_a_card_that_cannot_be_used_and_says_why(cards, capsys, error, advice):
+    cards(1, faults=dict.fromkeys(["cuda", "cuda:0"], error))
+    assert resolve_compute("auto", None).device == "cpu"
+    said = capsys.readouterr().err
+    assert error[:30] in said and advice in said and said.endswith("The CPU is used instead.\n")
+    with pytest.raises(InputError, match=f"cuda cannot be used.*{advice}"):
+        resolve_compute("cuda", None)
+
+
+@pytest.mark.parametrize(
+    ("broken", "expected"), [(0, ("cuda:1", ["1"])), (1, ("cuda", ["0", "2"]))]
+)
+def test_auto_keeps_the_cards_that_work(cards, broken, expected):
+    cards(3, faults={f"cuda:{broken}": "no kernel image"})
+    compute = resolve_compute("auto", None)
+    assert (compute.device, compute.cards) == expected
+
+
+def test_a_card_that_this_pytorch_cannot_see_is_mentioned(cards, monkeypatch, capsys):
+    cards(0)
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    monkeypatch.setattr(torch.version, "cuda", None)
+    assert resolve_compute("auto", None).device == "cpu"
+    assert "install a CUDA build" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("study", ["grammar", "instructed"])
+@pytest.mark.parametrize("is_faulty", [True, False])
+def test_a_device_trains_only_if_its_step_is_the_cpus(tmp_path, monkeypatch, study, is_faulty):
+    """The CPU under another name is the card. A faulty one loses its in-place products."""
+    on_card, check, product = [], Parity.check, torch.Tensor.baddbmm_
+
+    def watched(parity, device):
+        def step(name):
+            on_card.append(name != "cpu")
+            return parity.step(name)
+
+        check(parity._replace(step=step), device)
+
+    def lossy(total, *factors, **options):
+        is_lost = is_faulty and on_card[-1]
+        return product(total, *factors, **options, alpha=0.0 if is_lost else 1.0)
+
+    monkeypatch.setattr(Parity, "check", watched)
+    monkeypatch.setattr("modeling.runs.parity._passed", set())
+    monkeypatch.setattr("modeling.runs.devices.resolve_device", lambda _: "cpu:0")
+    monkeypatch.setattr(torch.Tensor, "baddbmm_", lossy)
+    train = partial(fit_grammar, grammars="A", layers=2, n_learning_rates=1, n_seeds=1)
+    if study == "instructed":
+        train = partial(fit_instructed, models="simple", recipe=TINY, max_steps=1)
+    with (
+        pytest.raises(InputError, match=r"is not the CPU's: .* is off by")
+        if is_faulty
+        else nullcontext()
+    ):
+        train(tmp_path, device="card", n_workers=1)
+    assert on_card == [False, True]
+    assert (tmp_path / "units").exists() != is_faulty
 
 
 NOTE_CARD = """

@@ -9,6 +9,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from experiments import InputError
+from modeling.fit_instructed import fit_instructed
 from modeling.language.cache import encoded
 from modeling.language.encoder import Encoder, revision_of
 from modeling.language.features import rule_vectors, trainable_encoder, word_counts
@@ -131,3 +132,15 @@ def test_rule_vectors_and_word_counts():
 def test_the_layers_before_the_task_values(name, layers):
     embedding = Network(64, find_model(name).hidden, 4).embedding
     assert [getattr(layer, "out_features", "relu") for layer in embedding] == layers
+
+
+def test_an_encoder_that_tuning_would_change_is_refused(encoders, few_sentences, tmp_path):
+    import transformers as hf
+
+    folder = shutil.copytree(encoders["bert"], tmp_path / "t5")
+    n_words = hf.AutoConfig.from_pretrained(folder).vocab_size
+    size = dict(d_model=8, d_kv=4, d_ff=8, num_layers=4, num_decoder_layers=1, num_heads=2)
+    hf.T5Model(hf.T5Config(vocab_size=n_words, **size)).save_pretrained(folder)
+    with pytest.raises(InputError, match="cannot be tuned"):
+        fit_instructed(tmp_path / "run", models=f"{folder}-tuned", instructions=few_sentences)
+    assert not (tmp_path / "run").exists()

@@ -31,10 +31,17 @@ def watch(tmp_path, monkeypatch):
             return [Queued(tmp_path, n, "Stage", [u], s, "") for n, (u, s) in enumerate(states)]
 
         monkeypatch.setattr(cluster, "read_queue", queue)
-        monkeypatch.setattr(cluster, "_submit", lambda _, __, work, *___: submitted.append(work))
+
+        def submit(_, __, work, *___):
+            submitted.append([job.units[0].name for (job,) in work])
+
+        def jobs(names):
+            return [[Job(tmp_path, [], [Unit(name, dict)])] for name in sorted(names)]
+
+        monkeypatch.setattr(cluster, "_submit", submit)
         monkeypatch.setattr(cluster.time, "sleep", lambda _: None)
         compute = Compute("cpu", 1, slurm=Slurm("p"))
-        cluster.run_on_cluster(tmp_path, "Stage", "ab", lambda: {*"ab"} - {*now}, sorted, compute)
+        cluster.run_on_cluster(tmp_path, "Stage", "ab", lambda: {*"ab"} - {*now}, jobs, compute)
         return submitted
 
     return run

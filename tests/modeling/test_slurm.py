@@ -2,16 +2,22 @@
 
 import os
 import re
+import shutil
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from experiments import InputError, InputWarning
+from experiments.sessions import simulate_sessions
 from modeling.describe_tasks import describe_tasks
 from modeling.fit_grammar import fit_grammar
 from modeling.fit_instructed import fit_instructed
 from modeling.runs import Slurm, Submitted
+from modeling.runs.devices import resolve_compute
+from modeling.runs.folder import RunFolder
+from modeling.runs.jobs import Unit
 from tests.modeling.cluster import DAEMONS, one_node, slurm, wait_for
 from tests.modeling.test_fit_instructed import TINY, changed
 
@@ -106,3 +112,48 @@ def test_nothing_is_submitted_while_the_queue_cannot_be_read(tmp_path, monkeypat
     finally:
         slurm("scancel", *queued())
         slurm("scontrol", "update", "PartitionName=test", "State=UP")
+
+
+# Slurm enforces MaxSubmitJobs only with an accounting database, so this stands before sbatch.
+LIMITED = """#!/bin/sh
+n=$(sed -n 's/^#SBATCH --array=0-\\([0-9]*\\).*/\\1/p' "$1")
+if [ $(($(squeue --noheader --array | wc -l) + ${{n:-0}} + 1)) -gt 2 ]; then
+    echo "sbatch: error: AssocMaxSubmitJobLimit" >&2
+    exit 1
+fi
+exec {sbatch} "$@"
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "submit_limit", "waves"),
+    [(dict(max_jobs=3), False, [3, 1]), ({}, True, [1] * 3), (dict(max_queued=2), True, [2, 1])],
+)
+def test_jobs_go_in_waves_under_a_clusters_limits(
+    tmp_path, monkeypatch, capsys, options, submit_limit, waves
+):
+    """The cluster's own MaxArraySize is 3."""
+    if submit_limit:
+        (tmp_path / "sbatch").write_text(LIMITED.format(sbatch=shutil.which("sbatch")))
+        (tmp_path / "sbatch").chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    compute = resolve_compute("cpu", None, Slurm("test", **options))
+    units = [Unit(str(n), partial(dict, t=pd.DataFrame({"n": [n]}))) for n in range(sum(waves))]
+    RunFolder(tmp_path, compute, False).fill("Stage", ["t"], lambda: units)
+    assert [*pd.read_csv(tmp_path / "t.csv")["n"]] == [*range(sum(waves))]
+    assert [*map(int, re.findall(r"submitted (\d+) as", capsys.readouterr().err))] == waves
+
+
+def test_a_users_learner_runs_on_slurm_as_it_does_here(tmp_path):
+    (tmp_path / "my_parts.py").write_text(Path(__file__).with_name("own_learners.py").read_text())
+    (tmp_path / "mine.py").write_text(
+        "from my_parts import Net, TorchLearner\n"
+        "class Mine(Net): pass\n"
+        "mine = TorchLearner('mine', Mine, {'rate': [0.03]})\n"
+    )
+    (session,) = simulate_sessions("A", 1, tmp_path / "s", n_blocks=1)
+    pd.read_csv(session).assign(grammar="label").to_csv(tmp_path / "all.csv", index=False)
+    options = dict(sessions=tmp_path / "all.csv", learners=f"{tmp_path}/mine.py:mine", report=False)
+    there = fit_grammar(tmp_path / "there", slurm=WAITING, **options)
+    assert there.evidence.equals(fit_grammar(tmp_path / "here", n_workers=1, **options).evidence)
+    assert [*there.evidence["learner"]] == ["mine", "guessing", "oracle"]

@@ -5,6 +5,7 @@ from importlib import import_module
 
 from modeling.grammar._learner import Learner
 from modeling.grammar.learners._network import Network as Network
+from modeling.grammar.learners._parity import one_step as one_step
 
 __all__: list[str] = []
 
