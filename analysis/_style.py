@@ -24,6 +24,10 @@ def with_legend(figure: Figure, n_columns: int = 0) -> Figure:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
     n_columns = n_columns or (6 if figure.get_figwidth() > 9 else 3)
+    # Many learners have long labels, and more rows than the panels can give up.
+    n_columns -= len(entries) > 3 * n_columns
+    n_more_rows = max(-(-len(entries) // n_columns) - 3, 0)
+    figure.set_figheight(figure.get_figheight() + 0.25 * n_more_rows)
     figure.legend(
         entries.values(), entries, loc="outside lower center", ncols=n_columns, frameon=False
     )

@@ -1,6 +1,7 @@
 """Model recovery: had each learner been the truth, what would a study like this one have said?"""
 
 from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,12 @@ def named_in(studies: Array) -> Array:
     protected = np.concatenate([select_in_studies(part).protected for part in parts])
     is_named = protected.max(1) > NAMED_ABOVE
     return np.asarray(np.where(is_named, protected.argmax(1), studies.shape[-1]))
+
+
+def fewest_to_name(n_models: int) -> int:
+    """The smallest study that names a model if it is certainly everyone's."""
+    certain = 1_000 * np.eye(n_models)[0]
+    return next(n for n in count(1) if named_in(np.tile(certain, (1, n, 1))).item() == 0)
 
 
 def confusion(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments.common.errors import InputError
+from experiments.common.errors import InputError, warn
 from experiments.common.tables import is_missing, list_names, parse_flag, read_table
 from experiments.sessions.format import person
 
@@ -48,6 +48,7 @@ def read_codes(path: Path, participants: pd.DataFrame) -> "pd.Series[bool]":
             rows.setdefault((name, person(who)), []).append(index)
     analysed = {grammar for grammar, _ in rows}
     codes: dict[int, bool] = {}
+    strangers: list[str] = []
     for number, cells in table.rows.items():
         where, who = f"{path}, row {number}", cells["participant"]
         grammar = cells.get("grammar", "").lower()
@@ -61,12 +62,18 @@ def read_codes(path: Path, participants: pd.DataFrame) -> "pd.Series[bool]":
             ) from None
         found = rows.get((grammar, person(who)), [])
         if not found:
-            known = list_names(participants["participant"].unique())
-            raise InputError(f"{where}: participant {who!r} has no session; found {known:.300}.")
+            strangers.append(f"{where}: participant {who!r} has no session")
+            continue
         if len(found) > 1:
             raise InputError(f"{where}: {who!r} had several grammars. Add a grammar column.")
         if codes.setdefault(found[0], code) != code:
             raise InputError(f"{where}: participant {who!r} is coded twice, differently.")
+    if strangers and not codes:
+        raise InputError(
+            f"{strangers[0]}; found {list_names(participants['participant'].unique()):.300}."
+        )
+    for stranger in strangers:  # The form keeps the row of someone who has left the folder.
+        warn(f"{stranger}, so that row is left out.")
     return pd.Series(
         [codes.get(i) for i in range(len(participants))], participants.index, "boolean"
     )

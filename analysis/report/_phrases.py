@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
+
 from analysis.bayes import BayesTTest, bayes_ttest
 from analysis.bayes.wording import format_bf, signed
 from experiments.common.errors import InputError
@@ -50,8 +52,10 @@ def listed(words: Sequence[object]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def percent(probability: float) -> str:
-    """Never rounded to certainty."""
+def percent(probability: float, threshold: float = np.inf) -> str:
+    """Never rounded to certainty, nor onto a threshold."""
+    if f"{probability:.0%}" == f"{threshold:.0%}":
+        return f"just {'over' if probability > threshold else 'under'} {threshold:.0%}"
     if not 0.01 <= probability <= 0.99:
         return "over 99%" if probability > 0.5 else "under 1%"
     return f"{probability:.0%}"

@@ -1,7 +1,7 @@
 """What each participant was taught and what they answered, in order: all that a learner needs."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +14,9 @@ from experiments.sessions.reader import read_sidecar
 from experiments.sessions.schedule import CONTROL_PHASES, LEARNING_PHASE
 
 MAX_TRIALS = 10_000
-_TEACHING_PHASES = (LEARNING_PHASE, "study")
+NO_GROUP = "no group"
+_STUDY_PHASE = "study"
+_TEACHING_PHASES = (LEARNING_PHASE, _STUDY_PHASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +25,7 @@ class History:
 
     Attributes
     ----------
-    group : empty if the session has none
+    group : empty if nobody of that grammar has one
     trials : ``trial``, ``string``, ``grammatical``, ``taught`` and ``response``
     """
 
@@ -45,41 +47,60 @@ class History:
         return digest(self.trials.to_csv(index=False, lineterminator="\n"), self.simulated)
 
 
-def read_histories(sessions: pd.DataFrame) -> tuple[list[History], list[str]]:
-    """From rows of `read_sessions`; with a sentence for each reason why someone has none."""
+def read_histories(sessions: pd.DataFrame) -> tuple[list[History], dict[str, bool]]:
+    """From rows of `read_sessions`. Each note says whether it is of people who have no history."""
     histories, notes = [], defaultdict(list)
-    for (grammar, participant), rows in sessions.groupby(["grammar", "participant"]):
-        file = rows["file"].iloc[0]
-        taught, told = _teaching(rows, Path(file))
+    groups = _column(sessions, "group")
+    # Load and load are one group, spelt as it first was.
+    groups = groups.groupby(groups.str.lower()).transform("first")
+    for (grammar, participant), rows in sessions.assign(_group=groups).groupby(
+        ["grammar", "participant"]
+    ):
+        taught, told = _teaching(rows, Path(rows["file"].iloc[0]))
         trials = rows[["trial", "string", "grammatical", "response"]].assign(
             string=rows["string"].str.replace(r"\s", "", regex=True), taught=taught
-        )[taught.cummax() & ~told.cummax()]
-        fault = ""
-        if trials.empty:
-            phases = list_names(rows["phase"].unique())
-            fault = f"were taught by no trial of their phases ({phases}), and have no evidence"
-        elif trials["response"].isna().all():
-            fault = "gave no answer once teaching had begun, and have no evidence"
-        elif (trials["string"] == "").any():
-            fault = "have trials without a string, which no learner can be given"
-        if fault:
-            notes[grammar, fault].append(participant)
+        )
+        # A key that is pressed to go on from a studied string is no judgement.
+        only_study = (
+            trials["grammatical"][taught].all() and (taught.cummax() & ~taught & ~told).any()
+        )
+        trials["response"] = trials["response"].mask(
+            taught & ((rows["phase"] == _STUDY_PHASE) | bool(only_study))
+        )
+        trials = trials[taught.cummax() & ~told.cummax()]
+        if fault := _fault(rows, trials, taught):
+            notes[grammar, f"have no evidence, since {fault}", True].append(participant)
             continue
         if len(trials) > MAX_TRIALS:
-            notes[grammar, f"have evidence from their first {MAX_TRIALS:,} trials only"].append(
+            notes[grammar, f"count for their first {MAX_TRIALS:,} trials only", False].append(
                 participant
             )
-        groups = [cell for cell in _column(rows, "group").unique() if cell]
-        if len(groups) > 1:
-            raise InputError(
-                f"{file}: participant {participant} is in the groups {list_names(groups)}."
-            )
-        who = (str(participant), str(grammar), "".join(groups), bool(rows["simulated"].any()))
-        histories.append(History(*who, trials[:MAX_TRIALS].reset_index(drop=True)))
-    return histories, [
-        f"Grammar {grammar}: these participants {fault}: {list_names(ids):.300}."
-        for (grammar, fault), ids in notes.items()
-    ]
+        if len(own := {*rows["_group"]} - {""}) > 1:
+            notes[
+                grammar, "have several values of group, which is therefore ignored", False
+            ].append(participant)
+        who = (str(participant), str(grammar), own.pop() if len(own) == 1 else "")
+        trials = trials[:MAX_TRIALS].reset_index(drop=True)
+        histories.append(History(*who, bool(rows["simulated"].any()), trials))
+    grouped = {history.grammar for history in histories if history.group}
+    histories = [replace(h, group=h.group or NO_GROUP * (h.grammar in grouped)) for h in histories]
+    return histories, {
+        f"Grammar {grammar}: the participants {list_names(ids):.300} {fact}.": is_left_out
+        for (grammar, fact, is_left_out), ids in notes.items()
+    }
+
+
+def _fault(rows: pd.DataFrame, trials: pd.DataFrame, taught: "pd.Series[bool]") -> str:
+    if not taught.any():
+        return (
+            f"none of their phases ({list_names(rows['phase'].unique())}) is known to teach. Name "
+            f"such a phase {' or '.join(_TEACHING_PHASES)}, or import a column taught with --keep"
+        )
+    if trials.empty:
+        return "they were shown the rules before any trial taught them"
+    if trials["response"].isna().all():
+        return "they gave no answer once teaching had begun"
+    return "they have trials without a string" if (trials["string"] == "").any() else ""
 
 
 def _teaching(rows: pd.DataFrame, file: Path) -> tuple["pd.Series[bool]", "pd.Series[bool]"]:
@@ -105,4 +126,11 @@ def _column(rows: pd.DataFrame, name: str) -> "pd.Series[str]":
     cells = pd.Series("", rows.index, dtype=object)
     for column in rows.columns[rows.columns.str.lower() == name]:
         cells = rows[column].astype(object).fillna(cells)
-    return cells.map({cell: "" if is_missing(str(cell)) else str(cell) for cell in cells.unique()})
+    # A control group may well be named None.
+    texts = {cell: str(cell) for cell in cells.unique()}
+    blank = {
+        text
+        for text in texts.values()
+        if is_missing(text) and (name, text.lower()) != ("group", "none")
+    }
+    return cells.map({cell: "" if text in blank else text for cell, text in texts.items()})

@@ -144,7 +144,8 @@ class Learner(ABC):
     def _teach(self, model: Model, lesson: Lesson, shape: tuple[int, ...]) -> Responses:
         strings = [trial.string for trial in lesson.trials]
         classes = np.array([trial.grammatical for trial in lesson.trials])
-        online, tested, checkpoints = [], [], set(lesson.checkpoints)
+        online, checkpoints = [], set(lesson.checkpoints)
+        tested = [probabilities(model, [*lesson.probes], shape)] if 0 in checkpoints else []
         for batch in batches(lesson.checkpoints, self.batch_size):
             online.append(probabilities(model, strings[batch], shape))
             model.learn(strings[batch], classes[batch].copy())

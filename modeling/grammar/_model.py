@@ -16,7 +16,16 @@ from modeling.grammar._lesson import Array
 
 _LIBRARIES = [
     *(Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")),
-    *(Path(__file__).resolve().parents[2] / name for name in ("experiments", "modeling")),
+    # Not the packages' own folders, where a user may well keep a file beside the scripts.
+    *(
+        Path(__file__).resolve().parents[2] / name
+        for name in (
+            "modeling/grammar",
+            "experiments/common",
+            "experiments/grammars",
+            "experiments/sessions",
+        )
+    ),
 ]
 
 

@@ -36,8 +36,10 @@ def predict(
     """
     learner, shown = entrant.learner, stimuli_of(history, grammar)
     taught = history.trials["taught"].to_numpy(bool)
-    # A trial that teaches nothing is a probe, put after as many trials as did teach.
-    checkpoints, when = np.unique([*taught.cumsum()[~taught], taught.sum()], return_inverse=True)
+    # A trial that teaches nothing is a probe. It does not cut a batch short, unless it is the last.
+    n_before, n_taught = taught.cumsum()[~taught], taught.sum()
+    n_learnt = np.where(n_before < n_taught, n_before - n_before % learner.batch_size, n_taught)
+    checkpoints, when = np.unique([*n_learnt, n_taught], return_inverse=True)
     probes, which = np.unique([shown[i].string for i in np.flatnonzero(~taught)], False, True)
     lesson = Lesson(
         material_of(history, grammar),

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,13 @@ import pandas as pd
 
 from experiments.common.errors import InputError
 from experiments.common.seeding import digest
+from experiments.common.tables import read_written
 from experiments.sessions.format import person
+from experiments.sessions.schedule import LEARNING_PHASE
 from modeling.grammar._learner import Learner, label_of
 
 Record = Mapping[str, Any]
+_N_OPENING, _AGREEMENT = 100, 0.9
 _TRIAL = ["participant", "phase", "block", "trial", "string", "grammatical", "response"]
 
 
@@ -28,20 +32,41 @@ def describe_learner(learner: Learner) -> dict[str, Any]:
 
 
 def describe_sessions(sessions: Mapping[str, pd.DataFrame]) -> dict[str, Any]:
-    """By grammar. A participant is known by id and first string, which a growing session keeps."""
+    """By grammar."""
     return {
         grammar: {
             "n_participants": rows["participant"].nunique(),
             "simulated": bool(rows["simulated"].any()),
-            "people": [
-                digest(person(str(participant)), string)
-                for participant, string in rows.groupby("participant")["string"].first().items()
-            ],
+            "openings": _openings(rows),
             # Of the trials, not the files: moving those or saving them again is no change.
             "trials_digest": digest(rows[_TRIAL].to_csv(index=False, lineterminator="\n")),
         }
         for grammar, rows in sessions.items()
     }
+
+
+def _openings(rows: pd.DataFrame) -> dict[str, str]:
+    """Each participant's first answers, by which a later command knows them. A dot is none."""
+    learning = rows[rows["phase"] == LEARNING_PHASE]
+    first = (learning if len(learning) else rows).groupby("participant").head(_N_OPENING)
+    marks = first["response"].astype(float).map({0: "0", 1: "1"}).fillna(".")
+    return {person(str(who)): "".join(own) for who, own in marks.groupby(first["participant"])}
+
+
+def _openings_of_first_release(out: Path, grammar: str) -> dict[str, str] | None:
+    """Its record did not list the participants. An unfinished run says nothing of them."""
+    with suppress(OSError, KeyError, ValueError):
+        yoked = read_written(out / "yoked.csv", ["participant", "grammar"])
+        rows = yoked[yoked["grammar"].str.lower() == grammar.lower()]
+        rows = rows.drop_duplicates(["participant", "position"])
+        return _openings(rows.assign(phase=LEARNING_PHASE, response=rows["participant_response"]))
+    return None
+
+
+def _is_same_person(earlier: str, now: str) -> bool:
+    """Two studies share ids and even strings. A session may grow, or have a few answers mended."""
+    pairs = [pair for pair in zip(earlier, now, strict=False) if "." not in pair]
+    return sum(old == new for old, new in pairs) >= _AGREEMENT * len(pairs)
 
 
 def course_digests(record: Record) -> dict[str, str]:
@@ -60,7 +85,7 @@ def revise(out: Path, current: Record, earlier: Record | None) -> dict[str, Any]
     current = json.loads(json.dumps(current))
     began_with = course_digests(current)
     if earlier:
-        if reason := _another_study(current, earlier):
+        if reason := _another_study(out, current, earlier):
             raise InputError(
                 f"{out} holds a run with other settings ({reason}). Use another --out."
             )
@@ -68,7 +93,7 @@ def revise(out: Path, current: Record, earlier: Record | None) -> dict[str, Any]
     return {**current, "began_with": began_with}
 
 
-def _another_study(current: Record, earlier: Record) -> str:
+def _another_study(out: Path, current: Record, earlier: Record) -> str:
     for name, rules in current["grammars"].items():
         if earlier["grammars"].get(name, rules) != rules:
             return f"grammar {name} is defined differently"
@@ -80,9 +105,12 @@ def _another_study(current: Record, earlier: Record) -> str:
     was, is_now = (any(entry["simulated"] for entry in side.values()) for side in (old, new))
     if was != is_now:
         return f"its participants are {'simulated' if was else 'real'}"
-    # The first release did not list the participants.
-    stayed = (
-        "people" not in old[name] or {*old[name]["people"]} & {*new[name]["people"]}
-        for name in {*old} & {*new}
-    )
-    return "none of its participants is in these sessions" if old and not any(stayed) else ""
+    named = {grammar.lower(): entry["openings"] for grammar, entry in new.items()}
+    for grammar, entry in old.items():
+        if (now := named.get(grammar.lower())) is not None:
+            before = entry.get("openings") or _openings_of_first_release(out, grammar)
+            if before is None or any(
+                _is_same_person(before[who], now[who]) for who in {*before} & {*now}
+            ):
+                return ""
+    return "none of its participants is in these sessions" if old else ""

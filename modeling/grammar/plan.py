@@ -104,13 +104,13 @@ def _pupils(
     histories, notes = read_histories(pd.concat(by_grammar.values()))
     if needed and not histories:
         raise InputError(f"No learner can be compared with these participants. {' '.join(notes)}")
-    pupils = {}
+    pupils, warnings = {}, [*notes]
     for history in histories:
         material = material_of(history, rules[history.grammar])
         reasons = [unfit_for(entrant.learner, material) for entrant in entrants]
         pupils[history] = [e for e, why in zip(entrants, reasons, strict=True) if not why]
-        notes += [f"{why} It is left out there." for why in reasons if why]
-    for note in dict.fromkeys(notes):
+        warnings += [f"{why} It is left out there." for why in reasons if why]
+    for note in dict.fromkeys(warnings):
         warn(note)
     return pupils
 

@@ -43,7 +43,7 @@ def _one_step(recipe: Recipe, precision: str, device: str) -> dict[str, Tensor]:
     features = [trainer.features for trainer in stacked if trainer.features is not None]
     stack = Stack([trainer.updater for trainer in stacked], features, alone.batches.source)
     stack.step(draw_steps(stacked, 1)[0])
-    found = {}
+    found: dict[str, Tensor] = {}
     for number, (trainer, earlier) in enumerate(zip(trainers, before, strict=True)):
         if number:
             stack.store(number - 1, 1)

@@ -11,7 +11,7 @@ from scipy.special import expit, logsumexp
 from analysis.bayes import select_models
 from analysis.choices import adequacy, readout
 from analysis.choices.evidence import fit_answers
-from analysis.choices.recovery import named_in
+from analysis.choices.recovery import fewest_to_name, named_in
 from analysis.choices.verdict import Verdict
 from analysis.report.grammar.verdict import headline
 from experiments import InputError
@@ -151,6 +151,13 @@ def test_the_verdict_says_what_was_found(counts, said):
     verdict = Verdict("A", "", evidence, facts)
     assert headline([verdict]) == f"On grammar A, {said}."
     assert [*evidence, ""][named_in(evidence.to_numpy()[None]).item()] == verdict.named
+
+
+def test_the_smallest_study_that_can_name_one_of_two():
+    # With n certain people, exceedance is 1 − 2^−(n + 1) and the risk (n + 1) / (n + 1 + 2^n).
+    n = np.arange(1, 20)
+    risk = (n + 1) / (n + 1 + 2.0**n)
+    assert fewest_to_name(2) == n[(1 - risk) * (1 - 0.5 ** (n + 1)) + risk / 2 > 0.95].min()
 
 
 def answers_to(p_true, p_model, rng, n_people=12):

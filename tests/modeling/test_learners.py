@@ -20,6 +20,7 @@ from modeling.grammar._entrant import Entrant
 from modeling.grammar._learner import settings_of
 from modeling.grammar._lesson import Lesson, material_for
 from modeling.grammar._loading import load_learners
+from modeling.grammar._model import is_users
 from tests.modeling.own_learners import FirstLetter, Net, gru
 
 OWN = Path(__file__).with_name("own_learners.py")
@@ -197,3 +198,45 @@ def test_a_learners_key_follows_its_code_and_nothing_else(tmp_path):
     assert load_learner(f"{tmp_path}/mine.py:mine").fit(TRIALS[:20]).p_grammatical(NEW).shape == (
         40,
     )
+
+
+@pytest.mark.parametrize(
+    ("source", "old", "new"),
+    [
+        ("import re; P = re.compile('^M')\ndef f(): return P", "^M", "V$"),
+        (
+            "from torch import nn; P = [nn.ReLU, nn.Tanh, nn.ReLU]\ndef f(): return P",
+            "ReLU]",
+            "Tanh]",
+        ),
+        ("P = [[8, 8], [8]]\ndef f(): return P", "8, 8], [8", "8], [8, 8"),
+        (
+            "def g(a, b): return a - b\ndef f(): return g(a=1, b=2)",
+            "a, b): return a - b",
+            "b, a): return b - a",
+        ),
+        ("def f():\n    from parts.net import WIDTH", "WIDTH = 3", "WIDTH = 30"),
+        ("import parts.net\ndef f(): return parts.net.WIDTH", "WIDTH = 3", "WIDTH = 30"),
+    ],
+)
+def test_edits_that_are_easy_to_miss_change_the_key(tmp_path, monkeypatch, source, old, new):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / "parts").mkdir()
+
+    def key(edit):
+        learner = "\nfrom modeling.grammar import TorchLearner\nmine = TorchLearner('mine', f)"
+        (tmp_path / "mine.py").write_text(edit(source) + learner)
+        (tmp_path / "parts" / "net.py").write_text(edit("WIDTH = 3"))
+        try:
+            return Entrant.of(load_learner(f"{tmp_path}/mine.py:mine")).key
+        finally:
+            for name in ("parts", "parts.net"):
+                sys.modules.pop(name, None)
+
+    assert key(str) == key(str) != key(lambda text: text.replace(old, new))
+
+
+def test_a_file_beside_the_scripts_is_the_users():
+    root = OWN.parents[2]
+    assert is_users(str(root / "modeling" / "mine.py"))
+    assert not is_users(str(root / "modeling" / "grammar" / "_learner.py"))

@@ -10,6 +10,7 @@ import pytest
 
 from analysis.compare_curves import compare_curves
 from experiments import InputError, InputWarning
+from experiments.grammars import load_grammar
 from experiments.sessions import import_sessions, read_sessions, simulate_sessions
 from experiments.sessions.histories import read_histories
 from modeling.fit_grammar import fit_grammar
@@ -149,6 +150,7 @@ def test_a_run_follows_its_sessions_and_equals_a_fresh_one(trials, tmp_path, tra
 
     for others, cause in (
         (trials.query("participant == 'sim006'"), "none of its participants"),
+        (now.assign(response=now["grammatical"]), "none of its participants"),
         (now.assign(simulated=0), "its participants are simulated"),
     ):
         with pytest.raises(InputError, match=cause):
@@ -188,6 +190,9 @@ def test_the_coding_form_gains_a_newcomer_and_keeps_what_was_coded(tmp_path):
             ["", "9", "B", "x", "0"],
             ["", "002", "B", "'" + reports[1], ""],
         ]
+    with pytest.warns(InputWarning, match="'9' has no session, so that row is left out"):
+        coded = compare_curves(tmp_path, sessions=tmp_path / "lab", reports=form).tables
+    assert coded["implicit_accuracy"]["stated_rules"].item() == 1
     assert reports[0].startswith("=") and form.read_text("utf-8-sig").startswith("Coded by AB\n")
 
 
@@ -235,6 +240,54 @@ def test_a_trial_that_shows_no_class_is_answered_and_teaches_nothing(trials, tmp
         assert found[trial - 3] == pytest.approx(np.log(p / (1 - p)))
 
 
+def test_trials_that_teach_nothing_change_no_batch(trials, tmp_path):
+    learner = load_learner("rnn")
+    person = trials.query("participant == 'sim001' and trial <= 80").assign(
+        taught=lambda t: t["trial"] % 2
+    )
+    found = []
+    for rows in (person, person.query("taught == 1").assign(trial=range(1, 41))):
+        (history,), _ = read_histories(read_sessions(saved(rows, tmp_path / "s")))
+        table = _study.predict(_study.Entrant.of(learner), history, load_grammar("A"), 0)[
+            "predictions"
+        ]
+        found.append(table[history.trials["taught"]].filter(like="mean").to_numpy())
+    np.testing.assert_allclose(*found, atol=1e-5)
+
+
+def test_groups_and_study_presses_as_labs_record_them(trials, tmp_path):
+    people = trials.query("trial <= 40 and participant < 'sim006'").copy()
+    names = dict(sim001="Load", sim002="load", sim003="None", sim004="", sim005="short")
+    people["group"] = (
+        people["participant"]
+        .map(names)
+        .mask(lambda g: (g == "short") & people["grammatical"], "long")
+    )
+    studied = people["trial"] <= 10
+    people["phase"] = np.where(studied, "study", "test")
+    people.loc[studied, ["grammatical", "response"]] = True
+    histories, notes = read_histories(read_sessions(saved(people, tmp_path / "s")))
+    assert [h.group for h in histories] == ["Load", "Load", "None", "no group", "no group"]
+    assert notes == {
+        "Grammar A: the participants sim005 have several values of group, "
+        "which is therefore ignored.": False
+    }
+    assert all(h.study and h.trials["response"].count() == 30 for h in histories)
+
+
+@pytest.mark.parametrize(
+    ("phases", "cause"),
+    [
+        (["training", "test"], "column taught with --keep"),
+        (["explicit", "implicit"], "shown the rules before"),
+    ],
+)
+def test_sessions_that_no_learner_can_follow_get_the_true_reason(trials, tmp_path, phases, cause):
+    people = trials.assign(grammar="theirs", phase=np.where(trials["trial"] < 9, *phases))
+    with pytest.raises(InputError, match=cause):
+        fit_grammar(tmp_path / "run", sessions=saved(people, tmp_path / "s"), **SMALL)
+
+
 def test_sessions_without_strings_are_refused_with_the_reason(trials, tmp_path):
     folder = saved(trials.assign(grammar="theirs", string=""), tmp_path / "s")
     with pytest.raises(InputError, match="trials without a string"):
@@ -249,6 +302,9 @@ def test_a_finished_run_of_the_first_release_opens_and_gains_a_participant(tmp_p
     assert "no evidence from answers" in report.left_out["Evidence from answers"]
     distances = pd.read_csv(run / "distances.csv")["mean_gap"]
     assert [*report.tables["curve_distances"]["mean_gap"]] == pytest.approx([*distances], abs=1e-5)
+    simulate_sessions("A", 2, tmp_path / "others", seed=9, n_blocks=2, block_size=20)
+    with pytest.raises(InputError, match="none of its participants"):
+        fit_grammar(run, sessions=tmp_path / "others", **SMALL)
     fit_grammar(run, sessions=sessions, **SMALL)
     for name in ("curves", "chosen", "yoked"):
         ours, theirs = (pd.read_csv(folder / f"{name}.csv") for folder in (run, stored / "run"))

@@ -7,7 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from analysis.choices import adequacy
-from analysis.choices.recovery import N_STUDIES, confusion
+from analysis.choices.recovery import N_STUDIES, confusion, fewest_to_name
 from analysis.choices.stored import Choices
 from analysis.choices.verdict import NAMED_ABOVE, Verdict, verdict_table
 from analysis.curves.paper import FF, PAIR, RNN
@@ -94,8 +94,12 @@ class LearnerSection:
         text = (
             f"Grammar {verdict.label}, {counted(len(best), 'participant')}: {leader} is the best "
             f"learner for {(best == leader).sum():,} of them. The probability that it is the "
-            f"commonest (protected exceedance) is {percent(verdict.certainty)}."
+            f"commonest (protected exceedance) is {percent(verdict.certainty, NAMED_ABOVE)}."
         )
+        if len(best) < (fewest := fewest_to_name(verdict.log_evidence.shape[1])):
+            text += (
+                f" Among this many learners, it takes at least {fewest} participants to name one."
+            )
         if len(mix := verdict.mix):
             each = listed([f"{name} for {n:,}" for name, n in mix.items()])
             text += f" The participants differ, with clear evidence each: {each}."
@@ -226,8 +230,12 @@ class LearnerSection:
             yield f"Some runs of {listed(diverged)} diverged, and count as a coin from then on."
 
     def _pair_items(self) -> Iterator[Item]:
+        if not self._pairs and {*PAIR} <= {*self.choices.learners}:
+            raise InputError(
+                f"{FF} and {RNN} need both classes, and only grammatical strings were taught."
+            )
         if not self._pairs:
-            raise InputError(f"{FF} and {RNN} were not both among the learners for these sessions.")
+            raise InputError(f"{FF} and {RNN} were not both asked for.")
         caption = "The same comparison between these two alone, however poor both may be."
         yield Table("paper_question", caption, verdict_table(self._pairs.values()))
 

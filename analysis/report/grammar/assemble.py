@@ -70,7 +70,7 @@ def grammar_page(
         networks = Networks(comparison, seed) if comparison else None
         answer = _from_curves(groups, opened, comparison, networks, seed)
         sections: dict[str, list[Item]] = {}
-        choices, left_out = _choices(opened, groups) if opened and groups else (None, [])
+        choices, left_out = _choices(opened, groups, notes) if opened and groups else (None, [])
         if choices:
             learners = LearnerSection(choices, seed)
             sections[_BY_ANSWERS] = [*left_out, *learners.items()]
@@ -107,14 +107,18 @@ def grammar_page(
     )
 
 
-def _choices(run: Run, groups: Mapping[str, Group]) -> tuple[Choices | None, list[LeftOut]]:
-    """The run's evidence on these participants, and why any of them has none."""
+def _choices(
+    run: Run, groups: Mapping[str, Group], notes: list[str]
+) -> tuple[Choices | None, list[LeftOut]]:
+    """The run's evidence on these participants, and why any has none. It adds to `notes`."""
     title = "Evidence from answers"
     try:
-        histories, reasons = read_histories(pd.concat(g.sessions for g in groups.values()))
+        histories, remarks = read_histories(pd.concat(g.sessions for g in groups.values()))
         choices = read_choices(run.folder, run.settings, histories)
     except InputError as error:
         return None, [LeftOut(title, str(error))]
+    reasons = [remark for remark, is_left_out in remarks.items() if is_left_out]
+    notes += [remark for remark in remarks if remark not in reasons]
     if choices.stale:
         who = names(f"{history.participant} ({history.grammar})" for history in choices.stale)
         reasons.append(

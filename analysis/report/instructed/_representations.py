@@ -65,7 +65,11 @@ def correlations(points: pd.DataFrame) -> pd.DataFrame:
                 row = {"recipe": recipe, "model": model, "r": r, "n": len(own)}
                 rows.append(row | _within(own))
     table = required(pd.DataFrame(rows), "It needs three tasks whose scores and CCGP both vary.")
-    return table.reindex(columns=["recipe", "model", "r", "n", "groups", *_WITHIN, "note"])
+    # The pooled r has no sound test. Its columns stay, empty, for programs that read them.
+    untested = ["low", "high", "log_bf"]
+    return table.reindex(
+        columns=["recipe", "model", "r", "n", *untested, "groups", *_WITHIN, "note"]
+    )
 
 
 def _within(points: pd.DataFrame) -> dict[str, Any]:

@@ -43,7 +43,8 @@ def respond(
     slices = batches(checkpoints, BATCH_SIZE)
     steps = [(b, stack.encode([trial.string for trial in trials[b]])) for b in slices]
     intact = stack.finite()
-    online, tested = [], []
+    online = []
+    tested = [stack.logits(encoded)] if 0 in checkpoints else []
     for batch, strings in steps:
         logits = stack.learn(strings, labels[batch])
         intact = intact & logits.isfinite().all(1)
