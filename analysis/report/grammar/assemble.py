@@ -119,6 +119,8 @@ def _choices(
         return None, [LeftOut(title, str(error))]
     reasons = [remark for remark, is_left_out in remarks.items() if is_left_out]
     notes += [remark for remark in remarks if remark not in reasons]
+    if len({(h.grammar, h.group) for h in histories}) > len({h.grammar for h in histories}):
+        notes.append("The verdict is given for each group. All other analyses pool the groups.")
     if choices.stale:
         who = names(f"{history.participant} ({history.grammar})" for history in choices.stale)
         reasons.append(
