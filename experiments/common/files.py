@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from experiments.common.errors import InputError
+from experiments.common.held import when_free
 
 MAX_FILE_BYTES = 200_000_000
 MAX_TOML_BYTES = 1_000_000
@@ -82,13 +83,14 @@ def name_lookalike(text: str) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a scratch path to write, and move it to `path` only if the block succeeds."""
-    scratch = path.parent / f".{path.name}.{secrets.token_hex(4)}{SCRATCH_SUFFIX}"
+    # Not built on the file's own name: Windows allows a whole path only 259 characters.
+    scratch = path.parent / f".{secrets.token_hex(6)}{SCRATCH_SUFFIX}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch
-        with scratch.open("ab") as file:
+        with when_free(lambda: scratch.open("ab")) as file:
             os.fsync(file.fileno())
-        scratch.replace(path)
+        when_free(lambda: scratch.replace(path))
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}.") from None
     finally:

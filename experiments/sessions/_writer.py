@@ -11,6 +11,7 @@ from typing import Any
 
 from experiments.common.errors import InputError
 from experiments.common.files import replacing, versions, write_record
+from experiments.common.held import when_free
 from experiments.common.tables import escape
 from experiments.grammars import Grammar
 from experiments.sessions.format import COLUMNS, FORMAT_VERSION, sidecar_path
@@ -85,7 +86,13 @@ class SessionWriter:
 
     def check_untouched(self) -> None:
         """Writing on into a file that was saved again or moved would garble or split it."""
-        if not self.path.exists() or self._size not in (None, self.path.stat().st_size):
+        try:
+            size = when_free(self.path.stat).st_size
+        except (FileNotFoundError, NotADirectoryError):
+            size = None
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot be read: {error.strerror}.") from None
+        if size is None or self._size not in (None, size):
             raise InputError(f"{self.path} was moved or changed during the session.")
 
     def _row(self, answer: Answer) -> dict[str, object]:
@@ -95,27 +102,31 @@ class SessionWriter:
         return {**self.identity, **asdict(answer.trial), **scores, **answer.details}
 
     def _write_from(self, start: int | None, data: bytes) -> int:
-        """Write at `start`, or at the end, in one call that a kill cannot split. Return where."""
-        self.check_untouched()
+        """Write at `start`, or at the end. Return where."""
         try:
-            with self.path.open("r+b", buffering=0) as file:
-                start = file.seek(0, os.SEEK_END) if start is None else file.seek(start)
-                before = file.read()
-                try:
-                    file.seek(start)
-                    while data:
-                        data = data[file.write(data) :]
-                    os.fsync(file.fileno())
-                    self._size = file.tell()
-                except OSError:
-                    # A full disk may have taken half the row.
-                    with suppress(OSError):
-                        file.truncate(start + len(before))
-                        file.seek(start)
-                        file.write(before)
-                    raise
+            return when_free(lambda: self._try_writing(start, data))
         except OSError as error:
             raise InputError(f"{self.path}: cannot be written: {error.strerror}.") from None
+
+    def _try_writing(self, start: int | None, data: bytes) -> int:
+        """In one call that a kill cannot split. A failure leaves the file as it was."""
+        self.check_untouched()  # On every try: what held the file may have been a spreadsheet.
+        with self.path.open("r+b", buffering=0) as file:
+            start = file.seek(0, os.SEEK_END) if start is None else file.seek(start)
+            before = file.read()
+            try:
+                file.seek(start)
+                while data:
+                    data = data[file.write(data) :]
+                os.fsync(file.fileno())
+                self._size = file.tell()
+            except OSError:
+                # A full disk may have taken half the row.
+                with suppress(OSError):
+                    file.truncate(start + len(before))
+                    file.seek(start)
+                    file.write(before)
+                raise
         return start
 
 

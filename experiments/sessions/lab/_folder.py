@@ -2,14 +2,21 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from experiments.common.errors import InputError
-from experiments.sessions.format import FILE_STEM, QUESTIONNAIRE_MARK, check_participant, person
-from experiments.sessions.reader import walk_files
+from experiments.sessions.format import (
+    FILE_STEM,
+    QUESTIONNAIRE_MARK,
+    check_participant,
+    person,
+    questionnaire_path,
+    session_path,
+)
+from experiments.sessions.reader import ORIGINALS, walk_files
 
 MIN_FREE_BYTES = 5_000_000
 
@@ -32,6 +39,31 @@ def claim(folder: Path, participant: str) -> Iterator[Path | None]:
         raise InputError(f"The folder {folder} cannot be written: {error.strerror}.") from None
     with lock:
         yield _find_session(folder, participant)
+
+
+def longest_path(folder: Path, grammar: str, participant: str) -> int:
+    """Characters in the longest path that a session may need, which is that of a kept original."""
+    name = questionnaire_path(session_path(folder, grammar, participant)).name
+    return len(str(folder.absolute() / ORIGINALS / f"sitting-99_{name}"))
+
+
+def check_depth(folder: Path, grammar: str, participant: str) -> None:
+    """Try a path of that length in a claimed folder, so that no session fails on it half-way.
+
+    Windows stops at 259 characters, unless it was set up for more.
+    """
+    length = longest_path(folder, grammar, participant)
+    probe = folder.absolute() / ".locks" / f"length-{person(participant)}-"
+    probe = probe.with_name(probe.name + "x" * (length - len(str(probe))))
+    try:
+        probe.touch()
+    except OSError as error:
+        raise InputError(
+            f"A session in {folder} needs paths of {length} characters, and this computer refuses "
+            f"one ({error.strerror}). Choose a sessions folder with a shorter path."
+        ) from None
+    with suppress(OSError):
+        probe.unlink()
 
 
 def _find_session(folder: Path, participant: str) -> Path | None:

@@ -11,7 +11,7 @@ from experiments.grammars import Grammar, load_grammar
 from experiments.grammars.definition import build_grammar
 from experiments.sessions.format import FILE_STEM, session_path, sidecar_path
 from experiments.sessions.lab._files import LabFiles, keep_schedule, read_earlier
-from experiments.sessions.lab._folder import claim
+from experiments.sessions.lab._folder import check_depth, claim
 from experiments.sessions.lab._procedure import check_screens, run_procedure
 from experiments.sessions.lab.plan import Design, Plan, make_plan, read_lists
 from experiments.sessions.lab.protocol import Protocol, build_protocol, load_protocol
@@ -54,6 +54,8 @@ def conduct(
         earlier = read_earlier(path, record) if path else None
         if earlier:
             plan = keep_schedule(plan, earlier)
+        else:
+            check_depth(folder, design.grammar.name, participant)
         with open_display(plan) as (display, equipment):
             check_screens(plan, display)
             files = LabFiles(folder, plan, earlier, equipment)
