@@ -1,13 +1,16 @@
 """Key presses with the times of their events, and typed text."""
 
-from collections.abc import Collection
 from typing import Any
 
 from psychopy.hardware import keyboard
 from pyglet.window import key as symbols
 
 from experiments.common.errors import InputError
-from experiments.sessions.lab.screens import Pause, Press
+from experiments.display import _accents
+from experiments.display._focus import Focus
+from experiments.display._key_names import by_position
+from experiments.sessions.lab.plan import Design
+from experiments.sessions.lab.screens import KeyboardLost, Pause, Press
 
 _CONFIRMING = {symbols.RETURN: "enter", symbols.NUM_ENTER: "enter", symbols.TAB: "tab"}
 _EDITING = {
@@ -22,7 +25,7 @@ _EDITING = {
 class Keyboard:
     """Psychtoolbox times physical keys; the window's own events give text, accents included."""
 
-    def __init__(self, window: Any, needed: Collection[str]) -> None:
+    def __init__(self, window: Any, design: Design, focus: Focus) -> None:
         try:
             self._device = keyboard.Keyboard(backend="ptb")
         except Exception as error:
@@ -35,7 +38,9 @@ class Keyboard:
                 "Key presses cannot be timed, because Psychtoolbox does not load. "
                 "On Linux, install libasound2 and libjack-jackd2-0."
             )
-        if unknown := set(needed) - set(keyboard.keyNames.values()):
+        self._names = (by_position if design.keys_by_position else dict)(keyboard.keyNames)
+        self._needed = {*design.protocol.keys.all, "escape"}
+        if unknown := self._needed - set(self._names.values()):
             raise InputError(
                 f"The protocol names a key, {min(unknown)!r}, that PsychoPy lacks. "
                 "Its names are like f, 1, space, return, left and lshift."
@@ -45,33 +50,55 @@ class Keyboard:
         self._last_down: dict[int, float] = {}
         self._latest: Any = None
         self._held: Any = None
-        self._closing = False
+        self._closing = self._resting = False
+        self._focus = focus
+        # Muted, keys for another window vanish without a sign. `poll` drops them, and tells.
+        self._device.device.muteOutsidePsychopy = False
+        # The device outlives a window, so it may hold what was typed into the start dialog.
+        self._device.start()
+        self._device.clearEvents()
+        _accents.let_accents_through(window)
         # These replace PsychoPy's own handlers.
-        window.on_text = lambda text: self.typed.extend(
-            c for c in text if c.isprintable() or (c.isspace() and c not in "\r\n\t")
-        )
+        window.on_text = self._on_text
         window.on_text_motion = lambda motion: self.typed.extend(
             filter(None, [_EDITING.get(motion)])
         )
-        window.on_key_press = self._confirm
+        window.on_key_press = self._on_key
         window.on_close = lambda: setattr(self, "_closing", True)
 
     def poll(self) -> None:
-        """Collect new presses, and raise `Pause` if Escape is among them."""
+        """Collect new presses. Raise `Pause` if Escape is among them, or `KeyboardLost`."""
         # The first call misses quick taps, and the second reports a press again on its release.
         keys = self._device.getKeys(waitRelease=False) + self._device.getKeys(waitRelease=True)
         for key in sorted(keys, key=lambda key: key.tDown):
             if key.tDown > self._last_down.get(key.code, -1):
                 self._last_down[key.code] = key.tDown
-                self.presses.append(Press(key.name, key.tDown))
+                self.presses.append(Press(self._names.get(key.code, "unknown"), key.tDown))
                 self._latest, self._held = key, None
         if self._held is not None:
             self.typed.clear()
             if self._held.duration is not None:
                 self._held = None
+        self._focus.watch(any(press.key in self._needed for press in self.presses))
+        if self._focus.is_lost:
+            self.presses = []
+            raise KeyboardLost
         if self._closing or any(press.key == "escape" for press in self.presses):
             self.presses, self._closing = [], False
             raise Pause
+
+    def expect_accents(self, expected: bool) -> None:
+        """While they are expected, presses may go untimed and unreported. Escape still pauses."""
+        # A key that is held from the last screen is followed until it is let go.
+        rest = expected and _accents.TIMING_EATS_ACCENTS and self._held is None
+        if rest and not self._resting:
+            self._device.stop()
+        elif self._resting and not rest:
+            self._device.clearEvents()
+            self._device.start()
+        if rest or self._resting:
+            self._latest = None  # Its release may never be reported.
+        self._resting = rest
 
     def forget_typing(self) -> None:
         """Drop what was typed so far, and the repeats of a key that is still down."""
@@ -79,7 +106,13 @@ class Keyboard:
         is_down = self._latest is not None and self._latest.duration is None
         self._held = self._latest if is_down else None
 
-    def _confirm(self, symbol: int, modifiers: int) -> None:
+    def _on_text(self, text: str) -> None:
+        self._focus.confirm()
+        self.typed.extend(c for c in text if c.isprintable() or (c.isspace() and c not in "\r\n\t"))
+
+    def _on_key(self, symbol: int, modifiers: int) -> None:
+        self._focus.confirm()
+        self._closing |= self._resting and symbol == symbols.ESCAPE
         # Alt+Tab is meant for the desktop.
         if symbol in _CONFIRMING and not modifiers & (symbols.MOD_ALT | symbols.MOD_COMMAND):
             self.typed.append(_CONFIRMING[symbol])

@@ -43,6 +43,9 @@ class Font:
 class Painter:
     def __init__(self, window: Any, plan: Plan) -> None:
         self.window, self.plan = window, plan
+        # On a Retina screen PsychoPy counts in points of two pixels, while `window.size` and the
+        # fonts count pixels. Once the window is open, this setting only chooses that unit.
+        window.useRetina = False
         self.look = look = plan.design.protocol.look
         bundled, own = Path(mpl.get_data_path(), "fonts", "ttf"), plan.design.folder
         self.text_font = Font(

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import dropwhile
 from typing import Any
 
@@ -12,10 +12,11 @@ from psychopy import monitors, visual
 
 from experiments.common.errors import InputError
 from experiments.common.files import versions
+from experiments.display._focus import Focus
 from experiments.display._keyboard import Keyboard
 from experiments.display._painter import Painter
 from experiments.sessions.lab.plan import Plan
-from experiments.sessions.lab.screens import Display, Press, Screen
+from experiments.sessions.lab.screens import Display, Pause, Press, Screen
 
 WINDOWED_SIZE = (1024, 700)
 DOUBLE_TAP_SECONDS = 0.5
@@ -28,7 +29,9 @@ class Window:
     def __init__(self, window: Any, plan: Plan) -> None:
         self._window = window
         self._painter = Painter(window, plan)
-        self.keyboard = Keyboard(window.winHandle, plan.design.protocol.keys.all)
+        self._focus = Focus(window.winHandle, shows_pointer=window.mouseVisible)
+        self.keyboard = Keyboard(window.winHandle, plan.design, self._focus)
+        self._letters_are_plain = plan.design.grammar.letters.isascii()
         self._screen, self._stimuli = Screen("blank"), list[Any]()
         self._settled = 0.0
         flips = [self._flip()]
@@ -43,6 +46,8 @@ class Window:
 
     def show(self, screen: Screen, at: float = 0) -> float:
         stimuli = self._painter.paint(screen)
+        if screen.kind != self._screen.kind:
+            self.keyboard.expect_accents(False)
         # Flip the old screen until the next flip is the one nearest to `at`.
         while self._flipped + 1.5 * self._frame < at and self._flip() + 1.5 * self._frame < at:
             self.keyboard.poll()
@@ -63,12 +68,24 @@ class Window:
 
     def typed(self) -> list[str]:
         self.presses()
+        is_prose = self._screen.entry is not None
+        self.keyboard.expect_accents(is_prose or not self._letters_are_plain)
         typed, self.keyboard.typed = self.keyboard.typed, []
         if self._flipped < self._settled:
             # A second tap of the key that ended the last screen must not answer this one.
             typed = list(dropwhile(lambda key: key in ("enter", " "), typed))
             self._settled = 0 if typed else self._settled
         return typed
+
+    def await_keyboard(self, notice: Screen) -> float:
+        self._screen, self._stimuli = notice, self._painter.paint(notice)
+        onset = self._flip()
+        _log.debug("%s", notice)
+        while self._focus.is_lost:
+            self._flip()
+            with suppress(Pause):
+                self.keyboard.poll()
+        return onset
 
     def _flip(self) -> float:
         for stimulus in self._stimuli:
@@ -104,6 +121,7 @@ def open_window(plan: Plan, windowed: bool) -> Iterator[tuple[Display, dict[str,
             "keyboard_backend": display.keyboard.backend,
             "window_size": [int(pixels) for pixels in window.size],
             "full_screen": not windowed,
+            "graphics": window.winHandle.context.get_info().get_renderer(),
         }
         yield display, equipment
     finally:

@@ -6,7 +6,7 @@ from experiments.sessions.lab.screens import Pause, Press
 from experiments.sessions.lab.session import conduct
 
 REPORT = '=1+1, "déjà vu"\n *V* first; '
-PASSIVE = ("fixation", "feedback", "study", "blank")
+PASSIVE = ("fixation", "feedback", "study", "blank", "keyboard_lost")
 
 
 def keys_for(screen):
@@ -64,6 +64,11 @@ class ScriptedDisplay:
 
     def typed(self):
         return [press.key for press in self.presses()[0]]
+
+    def await_keyboard(self, notice):
+        self.screens.append(notice)
+        self.now += 5
+        return self.now - 4.98
 
     def _call(self):
         self.n_calls += 1

@@ -99,6 +99,7 @@ class LabFiles:
         details = {
             "seed": design.seed,
             "keys": {"grammatical": plan.correct_key, "wrong": plan.incorrect_key},
+            "keys_by_position": design.keys_by_position,
             **equipment,
             "protocol": design.protocol.model_dump(mode="json"),
             "lists": design.lists,

@@ -25,7 +25,13 @@ def check_screens(plan: Plan, display: Display) -> None:
     """Make sure that the session can show all it has to, before it shows anything."""
     design, everything = plan.design, dict(letters="XX", pairs="", done=99, total=99, number=9)
     for name in design.protocol.text:
-        display.check(Screen(name, plan.say(name, **everything)))
+        try:
+            display.check(Screen(name, plan.say(name, **everything)))
+        except InputError as error:
+            # A protocol that is older than this sentence has to run, whatever its font.
+            if name != "keyboard_lost":
+                raise
+            warn(f"The sentence keyboard_lost cannot be shown whole. {error}")
     for screen in (confidence_screen(plan), recall_screen(plan)):
         display.check(replace(screen, string=design.grammar.letters[0]))
     for phase in design.protocol.phase:

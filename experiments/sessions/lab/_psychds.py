@@ -23,7 +23,10 @@ MEANINGS = {
     "fixation_duration": "Seconds between the flips that showed the cross and the string.",
     "feedback_duration": "Seconds between the flips that showed and removed the feedback.",
     "sitting": "1, plus the number of times that the session had been resumed.",
-    "interrupted": "1 if a pause or a resume came during the trial or just before it.",
+    "interrupted": (
+        "1 if a pause, a loss of the keyboard to another window, or a resume came during "
+        "the trial or just before it."
+    ),
     "simulated": "1 for a simulated participant, 0 for a person.",
     "item": "The question's number within its phase.",
     "question": (

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from experiments.sessions.lab._forms import Form
 from experiments.sessions.lab.plan import Plan
-from experiments.sessions.lab.screens import Display, Pause, Press, Screen
+from experiments.sessions.lab.screens import Display, KeyboardLost, Pause, Press, Screen
 
 T = TypeVar("T")
 
@@ -15,7 +15,7 @@ class Stop(Exception):
 
 
 class Stage:
-    """Keeps each screen up for its time, and turns Escape into a pause."""
+    """Keeps each screen up for its time, and turns Escape or a lost keyboard into a pause."""
 
     def __init__(self, plan: Plan, display: Display) -> None:
         self.plan, self.display = plan, display
@@ -28,11 +28,11 @@ class Stage:
         self, screen: Screen, duration: float = 0, on_end: Callable[[float], None] | None = None
     ) -> float:
         """Return the onset. `on_end` gets the time of the flip that replaces this screen."""
-        onset = self.display.show(screen, self._due)
-        ended, self._on_end, self._due = self._on_end, on_end, onset + duration
-        if ended:
-            ended(onset)
-        return onset
+        return self._begin(self.display.show(screen, self._due), duration, on_end)
+
+    def await_keyboard(self) -> None:
+        notice = Screen("keyboard_lost", self.plan.say("keyboard_lost"))
+        self._begin(self.display.await_keyboard(notice))
 
     def press(self, keys: Collection[str], onset: float, deadline: float = 0) -> Press | None:
         """The first press since `onset`, of any key if `keys` is empty; None at the deadline."""
@@ -51,8 +51,8 @@ class Stage:
         while True:
             try:
                 return step()
-            except Pause:
-                self._pause()
+            except Pause as pause:
+                self._pause(pause)
 
     def page(self, screen: Screen) -> float:
         """Show a page until the key to go on is pressed. Return its onset."""
@@ -74,14 +74,25 @@ class Stage:
 
         self.attempt(step)
 
-    def _pause(self) -> None:
+    def _begin(
+        self, onset: float, duration: float = 0, on_end: Callable[[float], None] | None = None
+    ) -> float:
+        ended, self._on_end, self._due = self._on_end, on_end, onset + duration
+        if ended:
+            ended(onset)
+        return onset
+
+    def _pause(self, cause: Pause) -> None:
         self.n_pauses += 1
         while True:
+            if isinstance(cause, KeyboardLost):
+                self.await_keyboard()
             self._due = 0
             try:
                 onset = self.show(Screen("paused", self.plan.say("paused")))
                 press = self.press([self.keys.go_on, self.keys.stop], onset)
-            except Pause:
+            except Pause as again:
+                cause = again
                 continue
             if press and press.key == self.keys.stop:
                 raise Stop

@@ -29,13 +29,17 @@ from experiments.sessions.schedule import Block, Trial, build_schedule
 
 @dataclass(frozen=True)
 class Design:
-    """What all participants of a condition share. `lists` holds each phase's fixed strings."""
+    """What all participants of a condition share. `lists` holds each phase's fixed strings.
+
+    Release 0.1 named keys on Windows by the layout. Its sessions are not `keys_by_position`.
+    """
 
     grammar: Grammar
     protocol: Protocol
     lists: dict[str, list[str]]
     folder: Path
     seed: int
+    keys_by_position: bool = True
 
 
 @dataclass(frozen=True)

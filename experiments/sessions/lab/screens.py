@@ -8,6 +8,10 @@ class Pause(Exception):
     """Escape was pressed."""
 
 
+class KeyboardLost(Pause):
+    """Keys go to another window, which may also cover ours."""
+
+
 @dataclass(frozen=True)
 class Screen:
     """What is on view. `kind` names it in logs and messages.
@@ -44,7 +48,7 @@ class Press:
 
 
 class Display(Protocol):
-    """Every method but `check` raises `Pause` on Escape."""
+    """`show`, `presses` and `typed` raise `Pause` on Escape, and `KeyboardLost` while it is."""
 
     def check(self, screen: Screen) -> None:
         """Raise InputError if the screen cannot be shown whole."""
@@ -61,3 +65,6 @@ class Display(Protocol):
         The latter are enter, tab, backspace, left, right, up and down. What was typed
         before a screen of another `kind` went up is dropped, as are held and double-tapped keys.
         """
+
+    def await_keyboard(self, notice: Screen) -> float:
+        """Show `notice` at once, until the window has the keyboard again. Return its onset."""

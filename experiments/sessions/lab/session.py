@@ -109,7 +109,8 @@ def _design(
             f"The {changed[0]} is not the one that {path} began with. "
             "Leave out the grammar, protocol and seed to resume with the stored ones."
         )
-    return Design(rules, stored, record["lists"], folder, record["seed"])
+    by_position = bool(record.get("keys_by_position"))
+    return Design(rules, stored, record["lists"], folder, record["seed"], by_position)
 
 
 def _narrow(grammar: Grammar, protocol: Protocol) -> Grammar:
