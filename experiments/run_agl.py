@@ -4,11 +4,12 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 if not __package__:  # Run by path: use this checkout, installed or not.
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -16,10 +17,12 @@ if not __package__:  # Run by path: use this checkout, installed or not.
 from experiments.common.cli import run_script
 from experiments.common.errors import InputError
 from experiments.grammars import Grammar
+from experiments.sessions.lab.computer import examine
+from experiments.sessions.lab.findings import ComputerCheck
 from experiments.sessions.lab.plan import Plan
 from experiments.sessions.lab.session import conduct
 
-__all__ = ["run_session"]
+__all__ = ["check_computer", "run_session"]
 
 _OUT = Path("data/sessions/lab")
 
@@ -55,14 +58,42 @@ def run_session(
     InputError
         If a check fails before the start, or the disk fails later. What was saved is kept.
     """
-
-    def open_display(plan: Plan) -> Any:
-        with _importing_psychopy():
-            from experiments.display.window import open_window
-        return open_window(plan, windowed)
-
     options: dict[str, Any] = {"grammar": grammar, "protocol": protocol, "seed": seed}
-    return conduct(participant, Path(out), open_display, resume=resume, **options)
+    return conduct(participant, Path(out), partial(_open, windowed), resume=resume, **options)
+
+
+def check_computer(
+    grammar: str | Path | Grammar | None = None,
+    out: str | Path = _OUT,
+    *,
+    protocol: str | Path | None = None,
+    windowed: bool = False,
+) -> ComputerCheck:
+    """Test the display, frame intervals, keyboard, fonts and folder, with someone at the keys.
+
+    Parameters
+    ----------
+    grammar, protocol : those whose screens and keys are tried; by default B and the paper's
+    out : the sessions folder. A record of the check is added to its ``documentation`` folder.
+    windowed : not full screen
+
+    Returns
+    -------
+    ComputerCheck
+        Prints as a summary. It has `passed`, the `findings`, and the path of the `record`.
+
+    Raises
+    ------
+    InputError
+        If the grammar or the protocol cannot be read. A fault of the computer is a finding.
+    """
+    return examine(Path(out), partial(_open, windowed), grammar=grammar, protocol=protocol)
+
+
+def _open(windowed: bool, plan: Plan) -> Any:
+    with _importing_psychopy():
+        from experiments.display.window import open_window
+    return open_window(plan, windowed)
 
 
 @contextmanager
@@ -88,6 +119,11 @@ def _outcome(options: dict[str, Any], complete: bool) -> str:
     return f"The session of participant {participant} was stopped, and can be resumed from {out}."
 
 
+def _check(options: dict[str, Any]) -> ComputerCheck:
+    names = ("grammar", "out", "protocol", "windowed")
+    return check_computer(**{name: options[name] for name in names})
+
+
 def _run_from_dialog(options: dict[str, Any]) -> None:
     """Ask again, with the cause, until a session has run or the dialog is cancelled."""
     with _importing_psychopy():
@@ -96,9 +132,13 @@ def _run_from_dialog(options: dict[str, Any]) -> None:
     if sys.platform == "linux":
         check_qt()
     problem = ""
-    while chosen := ask_options(options, problem):
+    while chosen := ask_options(options | {"check": False}, problem):
+        only_check, problem = chosen.pop("check"), ""
         options |= chosen | {"out": chosen["out"] or _OUT}
         try:
+            if only_check:
+                tell(str(_check(options)))
+                continue
             complete = run_session(**options)
         except (InputError, OSError) as error:
             problem = str(error)
@@ -120,17 +160,26 @@ def _main(
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with an interrupted session.")] = False,
     windowed: Annotated[bool, Option("--windowed", help="Not full screen.")] = False,
+    check: Annotated[
+        bool, Option("--check", help="Only test this computer, and keep a record in --out.")
+    ] = False,
 ) -> None:
     """Run a participant through an artificial grammar session. Without an id, a dialog asks.
 
     \b
     Examples:
       python experiments/run_agl.py
+      python experiments/run_agl.py --check
       python experiments/run_agl.py --participant 007 --grammar A --out data/sessions/lab
       python experiments/run_agl.py --participant 007 --out data/sessions/lab --resume
     """
     options: dict[str, Any] = {"participant": participant, "grammar": grammar, "out": out}
     options |= {"protocol": protocol, "seed": seed, "resume": resume, "windowed": windowed}
+    if check:
+        if participant is not None or resume:
+            raise InputError("--check runs no session, so leave out --participant and --resume.")
+        print(result := _check(options))
+        raise Exit(0 if result.passed else 1)
     if participant is None:
         _run_from_dialog(options)
     else:

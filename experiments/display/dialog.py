@@ -16,7 +16,11 @@ _TYPED = {
     "protocol": ("Protocol, or its file (empty: paper)", BUILT_IN_PROTOCOLS),
     "out": ("Sessions folder", None),
 }
-_TICKED = {"resume": "Resume an interrupted session", "windowed": "In a window, not full screen"}
+_TICKED = {
+    "resume": "Resume an interrupted session",
+    "windowed": "In a window, not full screen",
+    "check": "Only check this computer (no id needed)",
+}
 
 
 def check_qt() -> None:

@@ -16,7 +16,7 @@ from experiments.display._focus import Focus
 from experiments.display._keyboard import Keyboard
 from experiments.display._painter import Painter
 from experiments.sessions.lab.plan import Plan
-from experiments.sessions.lab.screens import Display, Pause, Press, Screen
+from experiments.sessions.lab.screens import Display, Pause, Press, Screen, is_steady
 
 WINDOWED_SIZE = (1024, 700)
 DOUBLE_TAP_SECONDS = 0.5
@@ -37,9 +37,8 @@ class Window:
         flips = [self._flip()]
         while len(flips) < 90 and flips[-1] - flips[0] < 1:
             flips.append(self._flip())
-        low, self._frame, high = np.percentile(np.diff(flips), [10, 50, 90])
-        steady = high - low < 0.1 * self._frame and 20 < 1 / self._frame < 600
-        self.frame_rate = round(1 / self._frame, 2) if steady else None
+        self._frame = float(np.median(intervals := np.diff(flips)))
+        self.frame_rate = round(1 / self._frame, 2) if is_steady(intervals) else None
 
     def check(self, screen: Screen) -> None:
         self._painter.paint(screen, strict=True)

@@ -56,8 +56,8 @@ class Desktop:
         # A French layout has accented letters, and its other keys are not where US ones are.
         subprocess.run(["setxkbmap", "fr"], env=self.env, check=True)
 
-    def start(self, *options):
-        command = [sys.executable, "-c", LAUNCH, *map(str, options)]
+    def start(self, *options, prelude=""):
+        command = [sys.executable, "-c", prelude + LAUNCH, *map(str, options)]
         pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0)
         self.process = subprocess.Popen(command, env=self.env, cwd=self.home, **pipes)
         self.output, self.kind = "", None

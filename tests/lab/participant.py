@@ -6,7 +6,7 @@ from experiments.sessions.lab.screens import Pause, Press
 from experiments.sessions.lab.session import conduct
 
 REPORT = '=1+1, "déjà vu"\n *V* first; '
-PASSIVE = ("fixation", "feedback", "study", "blank", "keyboard_lost")
+PASSIVE = ("fixation", "feedback", "study", "blank", "keyboard_lost", "computer_frames")
 
 
 def keys_for(screen):
@@ -18,6 +18,10 @@ def keys_for(screen):
         return ["j" if len(screen.string) % 2 else "f"]
     if kind.startswith("check_"):
         return ["f" if " F" in screen.text.replace("First", "") else "j"]
+    if kind.startswith("computer_key"):
+        return [kind.split()[1]]
+    if kind == "computer_typing":
+        return ["é", "tab"]
     if kind == "confidence":
         return ["7", "5", "enter"]
     if kind == "recall":

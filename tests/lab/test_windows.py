@@ -3,10 +3,40 @@
 import json
 import time
 
+import numpy as np
 import pytest
+from PIL import ImageGrab
 
 from experiments.sessions import read_questionnaires, read_sessions
+from tests.lab.desktop import Desktop, x_server
 from tests.lab.participant import REPORT, keys_for
+
+SHORT = """
+[[phase]]
+name = "implicit"
+kind = "classify"
+trials = 4
+[[phase]]
+name = "report"
+kind = "report"
+"""
+# As PsychoPy leaves a window on a Retina screen: half as many points as pixels.
+RETINA = """
+from psychopy import visual
+def open_on_retina(self, *arguments, plain=visual.Window.__init__, **options):
+    plain(self, *arguments, **options)
+    self.useRetina, self.clientSize = True, self.size // 2
+visual.Window.__init__ = open_on_retina
+"""
+AS_ON_WINDOWS = "from experiments.display import _accents; _accents.TIMING_EATS_ACCENTS = True"
+
+
+@pytest.fixture
+def own_desktop(tmp_path):
+    """For a test that moves the focus, which would stay moved for the next."""
+    with x_server() as display:
+        yield (desktop := Desktop(display, tmp_path))
+        desktop.kill()
 
 
 def options(desktop, grammar="B", toml='based_on = "pilot"'):
@@ -101,6 +131,84 @@ def test_a_killed_session_resumes(desktop):
     assert trials["string"].tolist() == shown and len(shown) == 16
     assert trials["sitting"].tolist() == [1] * 5 + [2] * 11
     assert sidecar["interruptions"] == [{"cause": "crash", "after_trial": 5, "after_answers": 0}]
+
+
+def test_a_retina_screen_shows_the_same_picture(desktop):
+    pictures = []
+    for n, prelude in enumerate(["", RETINA]):
+        desktop.start("--participant", n, "--grammar", "B", prelude=prelude)
+        assert next(desktop.screens(), None), desktop.output
+        for _ in range(100):
+            if (picture := np.asarray(ImageGrab.grab(xdisplay=desktop.env["DISPLAY"]))).max() > 200:
+                break
+            time.sleep(0.1)
+        pictures.append(picture)
+        desktop.kill()
+    assert pictures[0].max() > 200 and np.array_equal(*pictures)
+
+
+def test_a_lost_keyboard_is_noticed_answers_nothing_and_comes_back_with_a_click(own_desktop):
+    desktop = own_desktop
+    desktop.start(*options(desktop, toml=SHORT))
+    screens = desktop.screens()
+    desktop.press(keys_for(desktop.answer(until=lambda screen: screen.kind == "string")))
+    desktop.answer(until=lambda screen: screen.kind == "string")
+    desktop.xdotool("windowfocus", "0")
+    assert next(screens).kind == "keyboard_lost"
+    desktop.press(["space", "f", "escape", "s"])
+    desktop.xdotool("click", "1")
+    assert next(screens).kind == "paused"
+    desktop.press(["space"])
+    desktop.answer()
+    trials, answers, _ = results(desktop)
+    assert trials["interrupted"].tolist() == [False, True, False, False]
+    assert_answered_as_scripted(trials)
+    assert answers["answer"].tolist() == [REPORT]
+
+
+def test_a_window_that_never_had_the_keyboard_says_so(own_desktop):
+    desktop = own_desktop
+    desktop.xdotool("mousemove", "0", "0")  # Without a window manager, keys follow the pointer.
+    desktop.start(*options(desktop), "--windowed")
+    for screen in desktop.screens():
+        if screen.kind == "keyboard_lost":
+            break
+        desktop.press(["space"] * (screen.kind == "welcome"))
+    desktop.xdotool("mousemove", "500", "400", "click", "1")
+    assert next(desktop.screens()).kind == "paused"
+
+
+@pytest.mark.parametrize("prelude", ["", AS_ON_WINDOWS], ids=["timing", "resting"])
+def test_dead_keys_put_accents_on_letters_across_a_pause(desktop, prelude):
+    toml = SHORT + '[[phase]]\nname = "memory"\nkind = "classify"\ntrials = 2'
+    desktop.start(*options(desktop, toml=toml), prelude=prelude)
+    desktop.answer(until=lambda screen: screen.kind == "report")
+    desktop.press(["escape"])
+    desktop.answer(until=lambda screen: screen.kind == "report")
+    time.sleep(0.5)
+    # By key code: ^ e t, then with Shift the same dead key and i.
+    desktop.xdotool("key", "--delay", "1", "34", "26", "28", "shift+34", "31", "Tab")
+    desktop.answer()
+    trials, answers, _ = results(desktop)
+    assert answers["answer"].tolist() == ["êtï"] and len(trials) == 6
+    assert_answered_as_scripted(trials)
+
+
+def test_the_dialog_checks_the_computer(own_desktop):
+    desktop = own_desktop
+    desktop.start()
+    desktop.focus_dialog("start a session")
+    desktop.press([*["tab"] * 6, "space", "enter"])
+    assert next(desktop.screens()).kind == "computer_frames"
+
+
+def test_the_check_keeps_a_record(desktop):
+    desktop.start("--check", "--out", "s")
+    desktop.answer()
+    (record,) = (desktop.home / "s").glob("[!.]*/*")
+    for part in ("Display: ok. 1024 by 768", "Fonts: ok", "Keyboard: ok", "Typing: ok", "Frames: "):
+        assert part in record.read_text(encoding="utf-8") and part in desktop.output
+    assert desktop.process.returncode == 0
 
 
 def test_the_dialog_starts_a_session(desktop):

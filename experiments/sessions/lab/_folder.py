@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -19,6 +19,7 @@ from experiments.sessions.format import (
 from experiments.sessions.reader import ORIGINALS, walk_files
 
 MIN_FREE_BYTES = 5_000_000
+LOCKS = ".locks"
 
 
 @contextmanager
@@ -28,17 +29,20 @@ def claim(folder: Path, participant: str) -> Iterator[Path | None]:
     The system releases the claim when the program ends, however it ends.
     """
     check_participant(participant)
+    with claim_name(folder, f"subject-{person(participant)}", f"Participant {participant}"):
+        yield _find_session(folder, participant)
+
+
+def claim_name(folder: Path, name: str, who: str) -> AbstractContextManager[object]:
     try:
-        (folder / ".locks").mkdir(parents=True, exist_ok=True)
+        (folder / LOCKS).mkdir(parents=True, exist_ok=True)
         if shutil.disk_usage(folder).free < MIN_FREE_BYTES:
             raise InputError(f"The disk that holds {folder} is full. Free some space first.")
-        lock = FileLock(folder / ".locks" / f"subject-{person(participant)}").acquire(timeout=0)
+        return FileLock(folder / LOCKS / name).acquire(timeout=0)
     except Timeout:
-        raise InputError(f"Participant {participant} is running in another window.") from None
+        raise InputError(f"{who} is running in another window.") from None
     except OSError as error:
         raise InputError(f"The folder {folder} cannot be written: {error.strerror}.") from None
-    with lock:
-        yield _find_session(folder, participant)
 
 
 def longest_path(folder: Path, grammar: str, participant: str) -> int:
@@ -53,7 +57,7 @@ def check_depth(folder: Path, grammar: str, participant: str) -> None:
     Windows stops at 259 characters, unless it was set up for more.
     """
     length = longest_path(folder, grammar, participant)
-    probe = folder.absolute() / ".locks" / f"length-{person(participant)}-"
+    probe = folder.absolute() / LOCKS / f"length-{person(participant)}-"
     probe = probe.with_name(probe.name + "x" * (length - len(str(probe))))
     try:
         probe.touch()

@@ -25,6 +25,8 @@ def check_screens(plan: Plan, display: Display) -> None:
     """Make sure that the session can show all it has to, before it shows anything."""
     design, everything = plan.design, dict(letters="XX", pairs="", done=99, total=99, number=9)
     for name in design.protocol.text:
+        if name.startswith("computer_"):  # These are for the check of a computer alone.
+            continue
         try:
             display.check(Screen(name, plan.say(name, **everything)))
         except InputError as error:

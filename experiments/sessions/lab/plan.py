@@ -59,6 +59,10 @@ class Plan:
         rng = generator(self.design.seed, "questions", grammar.name, self.participant, phase.name)
         return error_questions(grammar, phase.questions, {t.string for t in self.trials}, rng)
 
+    def label(self, key: str) -> str:
+        """What the screens call a key."""
+        return self.design.protocol.key_names.get(key, key.upper())
+
     def say(self, name: str, **values: object) -> str:
         """The protocol's sentence of that name, filled in."""
         return self.fill(self.design.protocol.text[name], **values)
@@ -71,7 +75,7 @@ class Plan:
             "go_on_key": protocol.keys.go_on,
             "stop_key": protocol.keys.stop,
         }
-        values |= {role: protocol.key_names.get(key, key.upper()) for role, key in keys.items()}
+        values |= {role: self.label(key) for role, key in keys.items()}
         return PLACEHOLDER.sub(lambda match: str(values[match[1]]), sentence)
 
 

@@ -225,5 +225,5 @@ def _check_sentences(protocol: Protocol, originals: dict[str, str], path: Path) 
                 known = ", ".join(f"{{{word}}}" for word in sorted(own | _KEY_PLACEHOLDERS))
                 raise InputError(f"{path}: {table} {name}: {{{min(extra)}}} is not one of {known}.")
             # Without these, a question or a rule would have no content.
-            if lost := (own & {"letters", "pairs"}) - used:
+            if lost := (own & {"letters", "pairs", "key"}) - used:
                 raise InputError(f"{path}: {table} {name}: must contain {{{min(lost)}}}.")

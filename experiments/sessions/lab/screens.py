@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 
 class Pause(Exception):
     """Escape was pressed."""
@@ -68,3 +71,9 @@ class Display(Protocol):
 
     def await_keyboard(self, notice: Screen) -> float:
         """Show `notice` at once, until the window has the keyboard again. Return its onset."""
+
+
+def is_steady(intervals: ArrayLike) -> bool:
+    """Whether flips that many seconds apart follow a screen's refresh."""
+    low, median, high = np.percentile(np.asarray(intervals), [10, 50, 90])
+    return bool(high - low < 0.1 * median and 1 / 600 < median < 1 / 20)

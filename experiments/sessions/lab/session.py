@@ -68,6 +68,12 @@ def conduct(
                 ) from None
 
 
+def new_design(grammar: str | Path | Grammar, protocol: str | Path, seed: int) -> Design:
+    rules, (steps, folder) = load_grammar(grammar), load_protocol(protocol)
+    rules = _narrow(rules, steps)
+    return Design(rules, steps, read_lists(rules, steps, folder), folder, seed)
+
+
 def _design(
     grammar: str | Path | Grammar | None,
     protocol: str | Path | None,
@@ -81,9 +87,7 @@ def _design(
             raise InputError(
                 f"{path} has no sidecar, so choose its grammar." if path else "Choose a grammar."
             )
-        rules, (steps, folder) = load_grammar(grammar), load_protocol(protocol or "paper")
-        rules = _narrow(rules, steps)
-        return Design(rules, steps, read_lists(rules, steps, folder), folder, seed or 0)
+        return new_design(grammar, protocol or "paper", seed or 0)
     if record.get("status") == "complete":
         raise InputError(f"{path} is complete, so there is nothing to resume.")
     if record.get("simulated") or {"grammar", "protocol", "lists", "seed"} - set(record):

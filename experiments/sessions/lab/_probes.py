@@ -1,0 +1,100 @@
+"""The parts of a computer's check that need the window: frames, keys and typing."""
+
+from dataclasses import replace
+from time import monotonic
+
+import numpy as np
+
+from experiments.sessions.lab._forms import FreeText
+from experiments.sessions.lab._stage import Stage
+from experiments.sessions.lab.findings import Finding
+from experiments.sessions.lab.screens import Screen, is_steady
+
+FRAME_SECONDS = 5
+MAX_LATE_SHARE = 0.01
+# A keyboard that does nothing has to end in a finding, not in a window that cannot be closed.
+KEY_SECONDS = 20
+TYPING_SECONDS = 60
+KEY_TRIES = 3
+
+
+def probe_frames(stage: Stage) -> Finding:
+    """Time the flips while a string is drawn and the keyboard is read, as in a trial."""
+    longest = max((trial.string for trial in stage.plan.trials), key=len)
+    flips = [stage.show(Screen("computer_frames", stage.plan.say("computer_frames"), longest))]
+    while flips[-1] - flips[0] < FRAME_SECONDS:
+        flips.append(stage.display.presses()[1])
+    intervals = np.diff(flips)
+    median = float(np.median(intervals))
+    n_late = int((intervals > 1.5 * median).sum())
+    text = (
+        f"The median of {len(intervals):,} intervals was {1000 * median:.2f} ms, and the longest "
+        f"{1000 * intervals.max():.2f} ms. Late frames: {n_late:,}."
+    )
+    if not is_steady(intervals):
+        advice = "The screen keeps no steady rate. Turn on vertical sync in the graphics settings."
+    elif n_late > MAX_LATE_SHARE * len(intervals):
+        advice = "Close other programs, and plug a laptop in."
+    else:
+        return Finding("Frames", "ok", f"{1 / median:.1f} Hz. {text}")
+    return Finding("Frames", "warning", f"{text} {advice}")
+
+
+def probe_keys(stage: Stage) -> Finding:
+    """Each of the protocol's keys has to arrive under its name, with a time that can be true."""
+    plan, labels = stage.plan, []
+    for key in stage.keys.all:
+        labels.append(label := plan.label(key))
+        screen = Screen(f"computer_key {key}", plan.say("computer_key", key=label))
+        for _ in range(KEY_TRIES):
+            press = stage.press([], stage.show(screen), KEY_SECONDS)
+            if press is None or press.key == key:
+                break
+            screen = replace(screen, footer=plan.say("other_key"))
+        if press is None:
+            fault = (
+                f"No press of {label} came within {KEY_SECONDS} seconds. On macOS, allow the "
+                "terminal under Privacy & Security, Input Monitoring."
+            )
+        elif press.key == "unknown":
+            fault = f"PsychoPy has no name for the key that was pressed for {label}. Use another."
+        elif press.key != key:
+            fault = (
+                f"The key that was pressed for {label} lies where a US keyboard has {press.key}. "
+                f"In the protocol, write {press.key} for {key} under [keys], and "
+                f'{press.key} = "{label}" under [key_names].'
+            )
+        elif press.time > stage.display.presses()[1]:
+            fault = "The keyboard's clock is ahead of the screen's, so RTs would be wrong."
+        else:
+            continue
+        return Finding("Keyboard", "FAILED", fault)
+    return Finding("Keyboard", "ok", f"These keys work, and are timed: {', '.join(labels)}.")
+
+
+def probe_typing(stage: Stage) -> Finding:
+    """Only the person at the keyboard can tell whether the text is right. It is not kept."""
+    plan, form = stage.plan, FreeText()
+    screen = Screen(
+        "computer_typing", plan.say("computer_typing"), footer=plan.say("computer_typing_help")
+    )
+    shown, end = None, monotonic() + TYPING_SECONDS
+    while True:
+        if form.on(screen) != shown:
+            stage.show(shown := form.on(screen))
+            end = monotonic() + TYPING_SECONDS
+        if any(form.take(key) for key in stage.display.typed()) and form.text.strip():
+            break
+        if monotonic() > end:
+            return Finding("Typing", "FAILED", "No text was typed and finished with Tab.")
+    question = Screen("computer_typed", plan.say("computer_typed"), entry=form.text)
+    press = stage.press([stage.keys.go_on, stage.keys.stop], stage.show(question), TYPING_SECONDS)
+    if press is None or press.key == stage.keys.stop:
+        return Finding(
+            "Typing",
+            "FAILED",
+            "The text was not confirmed as right. Check the computer's keyboard layout, and that "
+            "the protocol's text_font has the letters of your language.",
+        )
+    accents = "plain letters only" if form.text.isascii() else "letters beyond A to Z"
+    return Finding("Typing", "ok", f"Text with {accents} appeared as it was typed.")

@@ -1,0 +1,122 @@
+"""Checking a computer before its first participant. The display is handed in."""
+
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from time import perf_counter
+
+from experiments.common.errors import InputError
+from experiments.common.files import replacing
+from experiments.common.held import when_free
+from experiments.grammars import BUILT_IN_GRAMMARS, Grammar
+from experiments.sessions.lab._folder import LOCKS, check_depth, claim_name, longest_path
+from experiments.sessions.lab._probes import probe_frames, probe_keys, probe_typing
+from experiments.sessions.lab._procedure import check_screens
+from experiments.sessions.lab._stage import Stage
+from experiments.sessions.lab.findings import ComputerCheck, Finding, keep_record
+from experiments.sessions.lab.plan import Plan, make_plan
+from experiments.sessions.lab.protocol import BUILT_IN_PROTOCOLS
+from experiments.sessions.lab.screens import KeyboardLost, Pause
+from experiments.sessions.lab.session import OpenDisplay, new_design
+
+N_WRITES = 10
+# Feedback waits for its trial to be on disk.
+MAX_WRITE_SECONDS = 0.1
+_SYNCED = re.compile(
+    "onedrive|dropbox|google drive|my drive|mobile documents|cloudstorage|nextcloud"
+)
+
+
+def examine(
+    folder: Path,
+    open_display: OpenDisplay,
+    *,
+    grammar: str | Path | Grammar | None = None,
+    protocol: str | Path | None = None,
+) -> ComputerCheck:
+    """Try all that a session needs, and keep a record in `folder`. No session is made."""
+    grammar, protocol = grammar or "B", protocol or "paper"
+    plan = make_plan("001", new_design(grammar, protocol, 0))
+    findings = [_probe_folder(folder, plan), *_probe_window(plan, open_display)]
+    tested = (
+        f"{_built_in('grammar', grammar, BUILT_IN_GRAMMARS)} and "
+        f"{_built_in('protocol', protocol, BUILT_IN_PROTOCOLS)}"
+    )
+    try:
+        return ComputerCheck(findings, keep_record(folder, findings, tested))
+    except OSError as error:
+        cause = f"{error.filename or folder}: {error.strerror}."
+        return ComputerCheck([*findings, Finding("Record", "FAILED", cause)], None)
+
+
+def _built_in(kind: str, given: object, names: tuple[str, ...]) -> str:
+    """A lab's own file goes unnamed: it may be called after its author."""
+    name = next((name for name in names if name.lower() == str(given).lower()), None)
+    return f"{kind} {name}" if name else f"the lab's own {kind}"
+
+
+def _probe_folder(folder: Path, plan: Plan) -> Finding:
+    grammar, seconds = plan.design.grammar.name, []
+    probe = folder / LOCKS / "check-write"
+    try:
+        with claim_name(folder, "check", "A check"):
+            check_depth(folder, grammar, plan.participant)
+            for _ in range(N_WRITES):
+                began = perf_counter()
+                with replacing(probe) as scratch:
+                    scratch.write_bytes(bytes(100))
+                seconds.append(perf_counter() - began)
+            when_free(probe.unlink)
+        free = shutil.disk_usage(folder).free
+    except (InputError, OSError) as error:
+        return Finding("Folder", "FAILED", "It cannot take a session.", str(error))
+    text = (
+        f"The slowest of {N_WRITES} writes took {1000 * max(seconds):.0f} ms, and "
+        f"{free / 1e9:,.1f} GB are free. A session's longest path has "
+        f"{longest_path(folder, grammar, plan.participant)} characters."
+    )
+    if max(seconds) > MAX_WRITE_SECONDS:
+        advice = "Slow writes delay the feedback. Use a folder on the computer's own disk."
+    elif _SYNCED.search(str(folder.resolve()).lower()):
+        advice = "The folder seems to be synced. Pause the syncing during sessions."
+    else:
+        return Finding("Folder", "ok", text)
+    return Finding("Folder", "warning", f"{text} {advice}")
+
+
+def _probe_window(plan: Plan, open_display: OpenDisplay) -> Iterator[Finding]:
+    try:
+        with open_display(plan) as (display, equipment):
+            width, height = equipment["window_size"]
+            mode = "full screen" if equipment["full_screen"] else "in a window"
+            text = f"{width} by {height} pixels, {mode}, drawn by {equipment['graphics']}."
+            yield Finding("Display", "ok", text)
+            stage = Stage(plan, display)
+            yield _probe_fonts(stage)
+            yield _undisturbed(stage, probe_frames)
+            yield (keys := _undisturbed(stage, probe_keys))
+            if keys.result == "ok":
+                yield _undisturbed(stage, probe_typing)
+    except InputError as error:
+        text = "The window, its fonts or its keyboard could not be opened."
+        yield Finding("Display", "FAILED", text, str(error))
+    except Pause:
+        yield Finding("Check", "FAILED", "It was stopped before its end.")
+
+
+def _probe_fonts(stage: Stage) -> Finding:
+    try:
+        check_screens(stage.plan, stage.display)
+    except InputError as error:
+        return Finding("Fonts", "FAILED", "A screen cannot be shown whole.", str(error))
+    return Finding("Fonts", "ok", "The fonts have the session's letters, and its screens fit.")
+
+
+def _undisturbed(stage: Stage, probe: Callable[[Stage], Finding]) -> Finding:
+    """Begin again after a pop-up. Escape ends the check: its keys may not work a pause screen."""
+    while True:
+        try:
+            return probe(stage)
+        except KeyboardLost:
+            stage.await_keyboard()
