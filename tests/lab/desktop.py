@@ -15,6 +15,7 @@ from experiments.sessions.lab.screens import Screen
 from tests.lab.participant import keys_for
 
 SCRIPT = Path(__file__).parents[2] / "experiments" / "run_agl.py"
+ON_PATH = f"import sys; sys.path.insert(0, {str(SCRIPT.parents[1])!r})\n"
 # The real command, with the display's log of its screens sent to the pipe.
 LAUNCH = f"""
 import logging, runpy, sys
@@ -57,7 +58,7 @@ class Desktop:
         subprocess.run(["setxkbmap", "fr"], env=self.env, check=True)
 
     def start(self, *options, prelude=""):
-        command = [sys.executable, "-c", prelude + LAUNCH, *map(str, options)]
+        command = [sys.executable, "-c", ON_PATH + prelude + LAUNCH, *map(str, options)]
         pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0)
         self.process = subprocess.Popen(command, env=self.env, cwd=self.home, **pipes)
         self.output, self.kind = "", None
@@ -108,3 +109,4 @@ class Desktop:
         if self.process:
             self.process.kill()
             self.process.communicate()
+            self.process = None

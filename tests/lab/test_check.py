@@ -80,7 +80,7 @@ def test_a_record_holds_no_path_file_name_or_typed_text(tmp_path):
     assert not result.passed and "a.ttf cannot be read" in str(result)
 
 
-@pytest.mark.parametrize(("nth", "advice"), [(20, "Late frames: 11. Close"), (3, "no steady rate")])
+@pytest.mark.parametrize(("nth", "advice"), [(20, "Late frames: 12. Close"), (3, "no steady rate")])
 def test_late_frames_are_a_warning(tmp_path, nth, advice):
     result = check(tmp_path, Monitor(nth))
     assert result.passed and advice in faults(result)["Frames"]

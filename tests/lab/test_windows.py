@@ -20,14 +20,17 @@ trials = 4
 name = "report"
 kind = "report"
 """
-# As PsychoPy leaves a window on a Retina screen: half as many points as pixels.
-RETINA = """
+ONCE_OPEN = """
+import os
 from psychopy import visual
-def open_on_retina(self, *arguments, plain=visual.Window.__init__, **options):
+def open_and_change(self, *arguments, plain=visual.Window.__init__, **options):
     plain(self, *arguments, **options)
-    self.useRetina, self.clientSize = True, self.size // 2
-visual.Window.__init__ = open_on_retina
+    {}
+visual.Window.__init__ = open_and_change
 """
+# As PsychoPy leaves a window on a Retina screen: half as many points as pixels.
+RETINA = ONCE_OPEN.format("self.useRetina, self.clientSize = True, self.size // 2")
+NO_FOCUS = ONCE_OPEN.format("os.system('xdotool windowfocus 0'); self.flip(); self.flip()")
 AS_ON_WINDOWS = "from experiments.display import _accents; _accents.TIMING_EATS_ACCENTS = True"
 
 
@@ -168,13 +171,11 @@ def test_a_lost_keyboard_is_noticed_answers_nothing_and_comes_back_with_a_click(
 
 def test_a_window_that_never_had_the_keyboard_says_so(own_desktop):
     desktop = own_desktop
-    desktop.xdotool("mousemove", "0", "0")  # Without a window manager, keys follow the pointer.
-    desktop.start(*options(desktop), "--windowed")
-    for screen in desktop.screens():
-        if screen.kind == "keyboard_lost":
-            break
-        desktop.press(["space"] * (screen.kind == "welcome"))
-    desktop.xdotool("mousemove", "500", "400", "click", "1")
+    desktop.start(*options(desktop), "--windowed", prelude=NO_FOCUS)
+    assert next(desktop.screens()).kind == "welcome"
+    desktop.press(["space"])
+    assert any(screen.kind == "keyboard_lost" for screen in desktop.screens())
+    desktop.xdotool("click", "1")
     assert next(desktop.screens()).kind == "paused"
 
 
