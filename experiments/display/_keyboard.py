@@ -55,8 +55,7 @@ class Keyboard:
         # Muted, keys for another window vanish without a sign. `poll` drops them, and tells.
         self._device.device.muteOutsidePsychopy = False
         # The device outlives a window, so it may hold what was typed into the start dialog.
-        self._device.start()
-        self._device.clearEvents()
+        self._listen_afresh()
         _accents.let_accents_through(window)
         # These replace PsychoPy's own handlers.
         window.on_text = self._on_text
@@ -94,8 +93,7 @@ class Keyboard:
         if rest and not self._resting:
             self._device.stop()
         elif self._resting and not rest:
-            self._device.clearEvents()
-            self._device.start()
+            self._listen_afresh()
         if rest or self._resting:
             self._latest = None  # Its release may never be reported.
         self._resting = rest
@@ -105,6 +103,12 @@ class Keyboard:
         self.typed.clear()
         is_down = self._latest is not None and self._latest.duration is None
         self._held = self._latest if is_down else None
+
+    def _listen_afresh(self) -> None:
+        self._device.start()
+        self._device.clearEvents()
+        # PsychoPy would give a key's next release to a press whose own release it missed.
+        self._device.device._keysStillDown.clear()
 
     def _on_text(self, text: str) -> None:
         self._focus.confirm()

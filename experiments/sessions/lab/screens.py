@@ -51,7 +51,7 @@ class Press:
 
 
 class Display(Protocol):
-    """`show`, `presses` and `typed` raise `Pause` on Escape, and `KeyboardLost` while it is."""
+    """`show`, `presses` and `typed` raise `Pause` on Escape, and `KeyboardLost` without focus."""
 
     def check(self, screen: Screen) -> None:
         """Raise InputError if the screen cannot be shown whole."""
