@@ -15,6 +15,7 @@ from experiments.sessions.lab.screens import Screen
 from tests.lab.participant import keys_for
 
 SCRIPT = Path(__file__).parents[2] / "experiments" / "run_agl.py"
+ON_PATH = f"import sys; sys.path.insert(0, {str(SCRIPT.parents[1])!r})\n"
 # The real command, with the display's log of its screens sent to the pipe.
 LAUNCH = f"""
 import logging, runpy, sys
@@ -56,8 +57,8 @@ class Desktop:
         # A French layout has accented letters, and its other keys are not where US ones are.
         subprocess.run(["setxkbmap", "fr"], env=self.env, check=True)
 
-    def start(self, *options):
-        command = [sys.executable, "-c", LAUNCH, *map(str, options)]
+    def start(self, *options, prelude=""):
+        command = [sys.executable, "-c", ON_PATH + prelude + LAUNCH, *map(str, options)]
         pipes = dict(stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0)
         self.process = subprocess.Popen(command, env=self.env, cwd=self.home, **pipes)
         self.output, self.kind = "", None
@@ -108,3 +109,4 @@ class Desktop:
         if self.process:
             self.process.kill()
             self.process.communicate()
+            self.process = None

@@ -29,13 +29,17 @@ from experiments.sessions.schedule import Block, Trial, build_schedule
 
 @dataclass(frozen=True)
 class Design:
-    """What all participants of a condition share. `lists` holds each phase's fixed strings."""
+    """What all participants of a condition share. `lists` holds each phase's fixed strings.
+
+    Release 0.1 named keys on Windows by the layout. Its sessions are not `keys_by_position`.
+    """
 
     grammar: Grammar
     protocol: Protocol
     lists: dict[str, list[str]]
     folder: Path
     seed: int
+    keys_by_position: bool = True
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,10 @@ class Plan:
         rng = generator(self.design.seed, "questions", grammar.name, self.participant, phase.name)
         return error_questions(grammar, phase.questions, {t.string for t in self.trials}, rng)
 
+    def label(self, key: str) -> str:
+        """What the screens call a key."""
+        return self.design.protocol.key_names.get(key, key.upper())
+
     def say(self, name: str, **values: object) -> str:
         """The protocol's sentence of that name, filled in."""
         return self.fill(self.design.protocol.text[name], **values)
@@ -67,7 +75,7 @@ class Plan:
             "go_on_key": protocol.keys.go_on,
             "stop_key": protocol.keys.stop,
         }
-        values |= {role: protocol.key_names.get(key, key.upper()) for role, key in keys.items()}
+        values |= {role: self.label(key) for role, key in keys.items()}
         return PLACEHOLDER.sub(lambda match: str(values[match[1]]), sentence)
 
 

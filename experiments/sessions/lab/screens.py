@@ -3,9 +3,16 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 
 class Pause(Exception):
     """Escape was pressed."""
+
+
+class KeyboardLost(Pause):
+    """Keys go to another window, which may also cover ours."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ class Press:
 
 
 class Display(Protocol):
-    """Every method but `check` raises `Pause` on Escape."""
+    """`show`, `presses` and `typed` raise `Pause` on Escape, and `KeyboardLost` without focus."""
 
     def check(self, screen: Screen) -> None:
         """Raise InputError if the screen cannot be shown whole."""
@@ -61,3 +68,12 @@ class Display(Protocol):
         The latter are enter, tab, backspace, left, right, up and down. What was typed
         before a screen of another `kind` went up is dropped, as are held and double-tapped keys.
         """
+
+    def await_keyboard(self, notice: Screen) -> float:
+        """Show `notice` at once, until the window has the keyboard again. Return its onset."""
+
+
+def is_steady(intervals: ArrayLike) -> bool:
+    """Whether flips that many seconds apart follow a screen's refresh."""
+    low, median, high = np.percentile(np.asarray(intervals), [10, 50, 90])
+    return bool(high - low < 0.1 * median and 1 / 600 < median < 1 / 20)

@@ -11,7 +11,7 @@ from experiments.grammars import Grammar, load_grammar
 from experiments.grammars.definition import build_grammar
 from experiments.sessions.format import FILE_STEM, session_path, sidecar_path
 from experiments.sessions.lab._files import LabFiles, keep_schedule, read_earlier
-from experiments.sessions.lab._folder import claim
+from experiments.sessions.lab._folder import check_depth, claim
 from experiments.sessions.lab._procedure import check_screens, run_procedure
 from experiments.sessions.lab.plan import Design, Plan, make_plan, read_lists
 from experiments.sessions.lab.protocol import Protocol, build_protocol, load_protocol
@@ -54,6 +54,8 @@ def conduct(
         earlier = read_earlier(path, record) if path else None
         if earlier:
             plan = keep_schedule(plan, earlier)
+        else:
+            check_depth(folder, design.grammar.name, participant)
         with open_display(plan) as (display, equipment):
             check_screens(plan, display)
             files = LabFiles(folder, plan, earlier, equipment)
@@ -64,6 +66,12 @@ def conduct(
                     f"{error} The answers before this one are saved. Remove the cause, such as "
                     "a full disk or a spreadsheet that has the file open; then resume the session."
                 ) from None
+
+
+def new_design(grammar: str | Path | Grammar, protocol: str | Path, seed: int) -> Design:
+    rules, (steps, folder) = load_grammar(grammar), load_protocol(protocol)
+    rules = _narrow(rules, steps)
+    return Design(rules, steps, read_lists(rules, steps, folder), folder, seed)
 
 
 def _design(
@@ -79,9 +87,7 @@ def _design(
             raise InputError(
                 f"{path} has no sidecar, so choose its grammar." if path else "Choose a grammar."
             )
-        rules, (steps, folder) = load_grammar(grammar), load_protocol(protocol or "paper")
-        rules = _narrow(rules, steps)
-        return Design(rules, steps, read_lists(rules, steps, folder), folder, seed or 0)
+        return new_design(grammar, protocol or "paper", seed or 0)
     if record.get("status") == "complete":
         raise InputError(f"{path} is complete, so there is nothing to resume.")
     if record.get("simulated") or {"grammar", "protocol", "lists", "seed"} - set(record):
@@ -107,7 +113,8 @@ def _design(
             f"The {changed[0]} is not the one that {path} began with. "
             "Leave out the grammar, protocol and seed to resume with the stored ones."
         )
-    return Design(rules, stored, record["lists"], folder, record["seed"])
+    by_position = bool(record.get("keys_by_position"))
+    return Design(rules, stored, record["lists"], folder, record["seed"], by_position)
 
 
 def _narrow(grammar: Grammar, protocol: Protocol) -> Grammar:
