@@ -70,7 +70,9 @@ def test_a_stored_instructed_run_is_reported_and_resumes_from_its_checkpoint(tmp
     assert tables["sentence_matches"]["tasks"].tolist() == [5, 5]
 
     stored = pd.read_csv(run / "descriptions" / "quick-1-steps" / "sentences.csv")
-    assert describe_tasks(run, max_steps=1, n_workers=1).sentences["n"].equals(stored["n"])
+    n_partners = len(pd.read_csv(run / "descriptions" / "quick-1-steps" / "partners.csv"))
+    found = describe_tasks(run, max_steps=1, n_workers=1)
+    assert found.sentences["n"].equals(stored["n"]) and len(found.partners) == n_partners
 
     steps, step = [], Trainer.step
     monkeypatch.setattr(Trainer, "step", lambda t: steps.append(t.progress.step) or step(t))

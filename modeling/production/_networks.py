@@ -41,6 +41,11 @@ class Stored:
     def name(self) -> str:
         return name_in(self.key)
 
+    @property
+    def short_key(self) -> str:
+        """For a file that is named after two networks, which could pass Windows' limit on paths."""
+        return self.key.replace(self.name, digest(self.name), 1)
+
 
 def name_in(key: str) -> str:
     return key.partition("@")[0]

@@ -56,7 +56,7 @@ class Production:
                 fetch(speaker.network.model, said["sentence"].unique().tolist(), False, progress)
                 units += [
                     Unit(
-                        speaker.name(condition, p.key),
+                        _pairing(run, speaker, condition, p),
                         partial(follow, speaker, condition, p, said, vectors),
                     )
                     for p in self._listeners(speaker)
@@ -114,7 +114,7 @@ class Production:
         self, run: RunFolder, label: str, tables: Sequence[str], units: list[Unit], sharing: Sharing
     ) -> None:
         """The tables keep what earlier commands found, unless a network has changed since."""
-        keys = {network.key for network in self.networks}
+        keys = {key for network in self.networks for key in (network.key, network.short_key)}
         names = {*map(name_in, keys)}
         earlier = {
             name: Unit(name, dict)
@@ -123,6 +123,12 @@ class Production:
         }
         whole = earlier | {unit.name: unit for unit in units}
         run.fill(label, tables, lambda: (whole[name] for name in sorted(whole)), sharing)
+
+
+def _pairing(run: RunFolder, speaker: Speaker, condition: str, partner: Stored) -> str:
+    """The name of a partner's unit. The first release spelt out the partner's."""
+    earlier = speaker.name(condition, partner.key)
+    return earlier if run.has(earlier, ["partners"]) else speaker.name(condition, partner.short_key)
 
 
 def plan_production(
