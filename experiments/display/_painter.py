@@ -5,6 +5,7 @@ from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+import freetype
 import matplotlib as mpl
 import numpy as np
 from matplotlib.ft2font import FT2Font
@@ -20,6 +21,10 @@ from experiments.sessions.lab.screens import Screen
 TEXT_WIDTH = 1.2
 ENTRY_HEIGHT = 0.5
 DIAGRAM_HEIGHT = 0.5
+
+# On Windows, FreeType cannot open a font under a folder such as C:\Users\Zoë. When a path
+# cannot be encoded, it lets Python read the file instead.
+freetype._encode_filename = lambda path: path.encode("ascii")
 
 
 class Font:
