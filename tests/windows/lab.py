@@ -26,7 +26,8 @@ class WindowsDesktop(Desktop):
                 self.output += line
             elif (screen := eval(line, {"Screen": Screen})).kind != self.kind:
                 self.kind = screen.kind
-                if not self.clicked:  # There is no window manager to give it the keyboard.
+                # There is no window manager to give it the keyboard.
+                if not self.clicked or screen.kind == "keyboard_lost":
                     self.clicked = True
                     self.xdotool("mousemove", "500", "400", "click", "1", "sleep", "1")
                 yield screen

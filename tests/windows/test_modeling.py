@@ -47,7 +47,7 @@ def test_make_demo_names_the_learner_with_two_workers(wine):
     run = wine.project / "data/runs/simulated"
     assert verdict in output
     assert "fragment" in (run / "report/report.html").read_text(encoding="utf-8")
-    assert pd.read_csv(run / "evidence.csv")["participant"].nunique() == 60
+    assert pd.read_csv(run / "evidence.csv").groupby(["grammar", "participant"]).ngroups == 60
     assert not [*run.rglob(".*")], "a lock or a scratch file was left"
 
 
