@@ -40,8 +40,8 @@ class WindowsDesktop(Desktop):
         return self.process.stdout.readline().decode("cp1252", "replace")
 
     def press(self, keys):
-        """Let the last screen's key come up first: until then, typing counts as its repeats."""
-        time.sleep(1.0 * (len(keys) > 1))
+        """No faster than a person: until the last key is up, typing counts as its repeats."""
+        time.sleep(1.0 if len(keys) > 1 else 0.2 * len(keys))
         super().press(keys)
 
     def focus_dialog(self, title):

@@ -52,7 +52,7 @@ def test_a_killed_session_resumes(wine, desktop, tmp_path):
         shown.extend([screen.string] * (screen.kind == "string"))
         return len(shown) == 6
 
-    command = [wine.venv_python, r"experiments\run_agl.py", "--participant", "008"]
+    command = [wine.venv_python, r"experiments\run_agl.py", "--participant", "009"]
     command += ["--out", windows_path(tmp_path / "s")]
     desktop.launch(*command, "--grammar", "A", "--protocol", "pilot")
     assert desktop.answer(until=sixth_string), desktop.output
