@@ -82,7 +82,7 @@ def _install(extras: list[str]) -> None:
         if WINDOWS and len(str(ROOT)) > LONGEST_ROOT:
             message += " This folder's path may be too long: move it to C:\\rulecraft."
         sys.exit(message)
-    # pip notes this folder's path in UTF-8, which Python 3.11 misreads on Windows if it has accents.
+    # pip notes this folder's path in UTF-8. On Windows, Python 3.11 then misreads its accents.
     for note in VENV.glob("Lib/site-packages/*rulecraft*.pth"):
         note.write_text("../../..\n")
     for extra in missing:
