@@ -66,7 +66,7 @@ def _complete_subjects(design: Design) -> tuple[Array, Array]:
     """
     table, n_cells = design.table, design.n_levels(*design.within)
     if design.subject:
-        whole = table.groupby(design.subject)[design.dv].transform("size") == n_cells
+        whole = table.groupby(design.subject, observed=True)[design.dv].transform("size") == n_cells
         if n_partial := table[design.subject][~whole].nunique():
             warn(f"The classical ANOVA leaves out the {n_partial} subjects who lack a cell.")
         table = table[whole].sort_values([design.subject, *design.within])
