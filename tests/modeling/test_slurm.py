@@ -59,9 +59,12 @@ def test_cancelled_and_pre_empted_jobs_end_with_a_local_runs_results(
     assert sorted(queued()) == [first, second]
 
     slurm("scancel", "--signal=KILL", first)
+    wait_for(lambda: queued() == [second])
     slurm("scancel", "--signal=USR2", second)  # What Slurm sends before a job's time is up.
     slurm("scancel", "--signal=CONT", second)
-    wait_for(lambda: queued() == [second] == queued("--states=pending"))
+    # It is pending for only a few seconds, so wait for signs that last.
+    (log,) = run.glob("slurm/*/*_1_0_log.out")
+    wait_for(lambda: "Requeued job" in log.read_text() and not queued("--states=completing"))
     with pytest.warns(InputWarning, match=r"again:\n  \S+seed-0: .*\n +Log: .*_0_0_log.err$"):
         remote = fit_instructed(run, slurm=WAITING, **options)
     assert len([*run.glob("slurm/*/*.err")]) == 4  # The two, the first again, and CCGP.
