@@ -65,14 +65,17 @@ def fetch(model: Model, sentences: Sequence[str], layers: bool, progress: bool) 
         Encoder(model.source, model.revision)
     if model.has_encoder and not model.blank:
         with one_fast_thread():
+            # Each pass also leaves what the later ones would find.
+            encoded(model, sentences if model.tuned else [], "below", progress)
             encoded(model, sentences if layers or model.all_layers else [], "layers", progress)
-            encoded(model, sentences, "below" if model.tuned else "", progress)
+            encoded(model, sentences, "", progress)
 
 
 @torch.no_grad()
 def _encode(encoder: Encoder, text: str, part: Part) -> dict[Part, Tensor]:
     if part == "below":
-        return {part: encoder.below_tuned_layers(text)}
+        vectors, layers, below = encoder.with_below(text)
+        return {"": vectors[0], "layers": layers[0], "below": below}
     vectors, layers = encoder.with_layers([text])
     return {"": vectors[0], part: (layers if part else vectors)[0]}
 

@@ -15,6 +15,8 @@ from experiments.common.errors import InputError
 from modeling.language.models import Model
 
 N_TUNED_LAYERS = 3
+# A CPU pays for every token of padding, and a GPU for every call.
+_AT_ONCE_ON_CPU, _AT_ONCE_ON_GPU = 16, 64
 
 
 @contextmanager
@@ -85,11 +87,24 @@ class Encoder(nn.Module):
         return self.with_layers(sentences)[0]
 
     def with_layers(self, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
-        """That, and each layer's mean over tokens (n_sentences, n_layers, width)."""
+        """That, and each layer's mean over tokens (n_sentences, n_layers, width).
+
+        Sentences of like length are read together, which on a CPU nearly halves the work.
+        """
         ids = [torch.tensor(self.tokenizer(text)["input_ids"]) for text in sentences]
         limit = getattr(self.transformer.config, "max_position_embeddings", 512)
         if (longest := max(map(len, ids))) > limit:
             raise InputError(f"An instruction has {longest} tokens; this encoder reads {limit}.")
+        order = torch.tensor([*map(len, ids)]).argsort(stable=True)
+        size = _AT_ONCE_ON_CPU if self.transformer.device.type == "cpu" else _AT_ONCE_ON_GPU
+        parts = [
+            self._read([sentences[row] for row in rows], [ids[row] for row in rows])
+            for rows in order.split(size)  # type: ignore[no-untyped-call]
+        ]
+        last, layers = (torch.cat(part)[order.argsort()] for part in zip(*parts, strict=True))
+        return last, layers
+
+    def _read(self, sentences: Sequence[str], ids: list[Tensor]) -> tuple[Tensor, Tensor]:
         device, pad = self.transformer.device, nn.utils.rnn.pad_sequence
         mask = pad([torch.ones_like(row) for row in ids], batch_first=True).to(device)
         if self._below:
@@ -108,13 +123,12 @@ class Encoder(nn.Module):
         layers = [_over_tokens(states.detach(), mask) for states in output.hidden_states[1:]]
         return last, torch.stack(layers, 1)
 
-    def below_tuned_layers(self, sentence: str) -> Tensor:
-        """The states (n_tokens, width) that enter the last three layers."""
+    def with_below(self, sentence: str) -> tuple[Tensor, Tensor, Tensor]:
+        """As `with_layers`, and the states (n_tokens, width) that enter the last three layers."""
         seen: list[Tensor] = []
         first = self._layers()[-N_TUNED_LAYERS:][0]
         with first.register_forward_pre_hook(lambda _, args: seen.append(args[0][0])):
-            self([sentence])
-        return seen[0]
+            return *self.with_layers([sentence]), seen[0]
 
     def tune(self, below: dict[str, Tensor]) -> None:
         """Keep the last three layers alone, to be trained on those sentences' states."""
@@ -159,7 +173,7 @@ def check_tunable(model: Model, sentences: Sequence[str]) -> None:
     )
     frozen = encoder(sample)
     try:
-        encoder.tune({text: encoder.below_tuned_layers(text) for text in sample})
+        encoder.tune({text: encoder.with_below(text)[2] for text in sample})
         unchanged = (encoder(sample) - frozen).norm() <= 1e-4 * frozen.norm()
     except (RuntimeError, IndexError, TypeError):
         unchanged = False

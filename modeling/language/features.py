@@ -17,7 +17,6 @@ from modeling.language.encoder import Encoder
 from modeling.language.models import Model
 
 RULE_WIDTH = 64
-_SENTENCES_AT_ONCE = 32
 
 
 def rule_vectors(model: Model, rng: np.random.Generator) -> Tensor:
@@ -59,7 +58,7 @@ def trainable_encoder(model: Model, sentences: Sequence[str], seed: int = 0) -> 
 
 
 def read_all(encoder: Encoder, sentences: Sequence[str]) -> Tensor:
-    return torch.cat([vectors for vectors, _ in _in_batches(encoder, sentences)])
+    return _at_rest(encoder, sentences)[0]
 
 
 def layer_states(model: Model, sentences: Sequence[str], trained: Encoder | None) -> Tensor:
@@ -68,13 +67,12 @@ def layer_states(model: Model, sentences: Sequence[str], trained: Encoder | None
     if model.has_encoder and not model.blank:
         layers = [*torch.stack(encoded(model, sentences, "layers"), 1)]
     if trained:
-        own = torch.cat([states for _, states in _in_batches(trained, sentences)]).cpu().unbind(1)
+        own = _at_rest(trained, sentences)[1].cpu().unbind(1)
         layers[-len(own) :] = own
     return torch.stack(layers) if layers else torch.empty(0, len(sentences), 0)
 
 
 @torch.no_grad()
-def _in_batches(encoder: Encoder, sentences: Sequence[str]) -> list[tuple[Tensor, Tensor]]:
-    encoder.eval()
-    starts = range(0, len(sentences), _SENTENCES_AT_ONCE)
-    return [encoder.with_layers(sentences[start : start + _SENTENCES_AT_ONCE]) for start in starts]
+def _at_rest(encoder: Encoder, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
+    """Without dropout or gradients."""
+    return encoder.eval().with_layers(sentences)

@@ -6,7 +6,7 @@ import shutil
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -160,6 +160,11 @@ def resolve_precision(name: str, device: str) -> torch.dtype:
     features = torch.cpu.get_capabilities() if (name, device) == ("auto", "cpu") else {}
     short = name == "bfloat16" or features.get("avx512_bf16") or features.get("amx_bf16")
     return torch.bfloat16 if short else torch.float32
+
+
+def products_in(precision: torch.dtype, device: torch.device) -> AbstractContextManager[object]:
+    """For modules of other libraries, such as a transformer. Their weights stay in float32."""
+    return nullcontext() if precision == torch.float32 else torch.autocast(device.type, precision)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from torch import Tensor
 from experiments.common.errors import InputError
 from experiments.common.seeding import generator
 from experiments.tasks import TASKS
+from modeling.runs.devices import products_in
 from modeling.runs.progress import StepReport
 from modeling.runs.tensors import read_tensors, write_tensors
 from modeling.sensorimotor._projection import task_means
@@ -172,7 +173,9 @@ class Trainer:
         with torch.random.fork_rng():  # Dropout can use no generator but the global one.
             rng = generator(self.batches.seed, "dropout", *self.identity, self.progress.step)
             torch.manual_seed(int(rng.integers(2**63)))
-            return take(self.learner.encoder([self.sentences[row] for row in rows]), inverse)
+            with products_in(self.learner.network.precision, self.learner.network.u.device):
+                features = self.learner.encoder([self.sentences[row] for row in rows])
+        return take(features.float(), inverse)
 
     def check(self, finite: bool, label: str) -> None:
         """After a step: if a check is due, keep this state or roll back."""

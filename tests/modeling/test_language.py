@@ -47,6 +47,27 @@ def test_padding_is_not_averaged_and_tuning_starts_from_the_same_vectors(encoder
         assert torch.equal(whole[name], tuned)
 
 
+def test_sentences_that_are_read_by_length_come_back_in_their_own_order(encoders):
+    model, rng = pinned(encoders["bert"]), np.random.default_rng(0)
+    texts = [" ".join(rng.choice(SENTENCES[1].split(), n)) for n in rng.integers(1, 12, 40)]
+    whole = transformers.AutoModel.from_pretrained(model.source)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model.source)
+    alone = [whole(**tokenizer(text, return_tensors="pt")).last_hidden_state for text in texts]
+    expected = torch.stack([states[0].mean(0) for states in alone])
+    vectors, layers = trainable_encoder(replace(model, tuned=True), texts).with_layers(texts)
+    torch.testing.assert_close(vectors, expected)
+    torch.testing.assert_close(layers[:, -1], expected)
+
+
+def test_one_reading_serves_a_tuned_encoder_and_a_frozen_one(encoders, monkeypatch, own_cache):
+    model = pinned(encoders["gpt"])
+    encoded(model, SENTENCES, "below")
+    monkeypatch.setattr("modeling.language.cache.Encoder", None)
+    expected = torch.stack([direct(model.source, text) for text in SENTENCES])
+    torch.testing.assert_close(torch.stack(encoded(model, SENTENCES)), expected)
+    torch.testing.assert_close(torch.stack(encoded(model, SENTENCES, "layers"))[:, -1], expected)
+
+
 def test_a_blank_encoder_keeps_only_the_word_embeddings(encoders):
     model = replace(pinned(encoders["bert"]), blank=True)
     original, (first, again, other) = (
