@@ -20,14 +20,16 @@ from pydantic import Field
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from analysis.instructed.geometry import EXAMPLE_TABLES
+from benchmarks.instructed_wording import TEST, score_wording, untrained_sentences
 from experiments.common.cli import run_script
 from experiments.common.errors import InputError
 from experiments.common.files import check_format_version, read_toml, replacing
+from experiments.common.tables import write_table
 from modeling.describe_tasks import describe_tasks
 from modeling.fit_instructed import fit_instructed
 from modeling.language.models import find_model
 from modeling.runs._workers import run_jobs
-from modeling.runs.devices import resolve_compute
+from modeling.runs.devices import one_fast_thread, resolve_compute
 from modeling.runs.recipes import Strict, validated
 from modeling.sensorimotor.naming import network_name
 from modeling.sensorimotor.study import find_holdouts
@@ -48,6 +50,7 @@ class _Networks(Strict):
 class _Plan(Strict):
     recipe: str = "quick"
     runs: str = "study"  # Under data/runs. Networks of two recipes have the same names.
+    wording: bool = False  # Score the test styles too, which takes the weights.
     production: str = "quick"
     speakers: list[str] = Field(default_factory=list)
     networks: list[_Networks]
@@ -119,6 +122,10 @@ class RecordedStudy:
             n_workers=1,
             progress=progress,
         )
+        if self.plan.wording and find_model(model).reads:
+            with one_fast_thread():
+                scores = score_wording(self.runs / name, untrained_sentences(TEST))
+            write_table(scores, self.folder / name / "wording.csv")
         _keep(self.runs / name, self.folder / name, [*_NOT_KEPT, *EXAMPLE_TABLES * (not first)])
 
     def _recipe(self, name: str) -> str | Path:

@@ -16,7 +16,12 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from benchmarks.instructed_wording import SCORES, score_wording, untrained_sentences
+from benchmarks.instructed_wording import (
+    SCORES,
+    VARIED_VALIDATION,
+    score_wording,
+    untrained_sentences,
+)
 from experiments.common.cli import run_script
 from experiments.common.tables import write_table
 from modeling.language.cache import fetch
@@ -26,7 +31,7 @@ from modeling.sensorimotor.learner import save_learner
 from modeling.sensorimotor.study import plan_study
 
 DATA = Path(__file__).resolve().parents[1] / "data"
-OUT = DATA / "results" / "instructed" / "tuning_search.csv"
+OUT = DATA / "results" / "instructed" / "tuning" / "search.csv"
 HOLDOUT, SEED = "0", 0
 SETTINGS = ["model", "rate", "steps"]
 FROZEN = "training.safetensors"
@@ -52,9 +57,9 @@ def validation_scores(plan: Plan, frozen: Path, folder: Path) -> dict[str, objec
     trained = plan.taught["task"].unique().tolist()
     facts = {"holdout": HOLDOUT, "seed": SEED, "complete": complete, "trained_tasks": trained}
     save_learner(learner, folder, facts)
-    sentences = untrained_sentences().query("set == 'varied validation' and task in @trained")
+    sentences = untrained_sentences(VARIED_VALIDATION).query("task in @trained")
     return {
-        **score_wording(str(folder), sentences)[SCORES].mean(),
+        **score_wording(folder, sentences)[SCORES].mean(),
         "last_training_accuracy": stages[-1].log[-1][1],
         "precision": " and ".join(stages[-1].precisions),
         "tuning_core_seconds": round(sum(stage.seconds for stage in stages[1:])),

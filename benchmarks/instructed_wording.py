@@ -22,36 +22,40 @@ from modeling.sensorimotor.opened import SHIPPED
 OUT = Path(__file__).resolve().parents[1] / "data" / "results" / "instructed" / "wording.csv"
 N_TRIALS = 64
 SCORES = ["accuracy", "strict_accuracy"]
+FRAMED_VALIDATION, VARIED_VALIDATION, TEST = "framed validation", "varied validation", "varied test"
 
 
-def untrained_sentences() -> pd.DataFrame:
-    """With the columns set, style, task and instruction."""
+def untrained_sentences(*names: str) -> pd.DataFrame:
+    """The sets with these names, with the columns set, style, task and instruction."""
     framed, varied = (pd.read_csv(OURS[name]) for name in (FRAMED, VARIED))
     sets = [
-        framed[framed["set"] == VALIDATION].assign(set="framed validation", style=FRAMED),
-        varied[varied["set"] == VALIDATION].assign(set="varied validation"),
-        pd.read_csv(OURS[VARIED].with_name("varied_test.csv")).assign(set="varied test"),
+        framed[framed["set"] == VALIDATION].assign(set=FRAMED_VALIDATION, style=FRAMED),
+        varied[varied["set"] == VALIDATION].assign(set=VARIED_VALIDATION),
+        pd.read_csv(OURS[VARIED].with_name("varied_test.csv")).assign(set=TEST),
     ]
-    return pd.concat(sets, ignore_index=True)
+    table = pd.concat(sets, ignore_index=True)
+    return table[table["set"].isin(names)]
 
 
-def score_wording(name: str, sentences: pd.DataFrame) -> pd.DataFrame:
-    network, rows = load_network(SHIPPED.get(name, name)), []
+def score_wording(folder: Path, sentences: pd.DataFrame) -> pd.DataFrame:
+    network, rows = load_network(folder), []
     for seed, ((kind, style), own) in enumerate(sentences.groupby(["set", "style"])):
         for task, texts in own.groupby("task", sort=False)["instruction"]:
             # In runs, since trials take turns at calling for a response.
             values = network.embed([*texts]).repeat_interleave(N_TRIALS, 0)
             attempt = network.run(values, task, len(values), seed)
             scores = attempt.accuracy, attempt.strict_accuracy
-            rows.append((name, kind, style, task, int(attempt.trained), *scores, len(values)))
-    columns = ["network", "set", "style", "task", "trained", *SCORES, "n_trials"]
+            rows.append((kind, style, task, int(attempt.trained), *scores, len(values)))
+    columns = ["set", "style", "task", "trained", *SCORES, "n_trials"]
     return pd.DataFrame(rows, columns=columns)
 
 
 def main(out: Path = OUT) -> None:
     """Score both shipped networks, and print their means over styles and tasks."""
+    sentences = untrained_sentences(FRAMED_VALIDATION, VARIED_VALIDATION, TEST)
     with one_fast_thread():
-        table = pd.concat(score_wording(name, untrained_sentences()) for name in SHIPPED)
+        scores = {name: score_wording(folder, sentences) for name, folder in SHIPPED.items()}
+    table = pd.concat(scores, names=["network"]).reset_index("network")
     write_table(table, out)
     print((100 * table.groupby(["trained", "set", "network"])[SCORES].mean()).round(1))
 
