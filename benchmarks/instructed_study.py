@@ -20,6 +20,7 @@ from pydantic import Field
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from analysis.instructed.geometry import EXAMPLE_TABLES
+from benchmarks.instructed_parts import DATA
 from benchmarks.instructed_wording import TEST, score_wording, untrained_sentences
 from experiments.common.cli import run_script
 from experiments.common.errors import InputError
@@ -34,7 +35,6 @@ from modeling.runs.recipes import Strict, validated
 from modeling.sensorimotor.naming import network_name
 from modeling.sensorimotor.study import find_holdouts
 
-DATA = Path(__file__).resolve().parents[1] / "data"
 FORMAT_VERSION = 1
 DESCRIPTIONS = "descriptions"
 # They are large, or the same for every network.

@@ -8,7 +8,6 @@ start from the same frozen network, which is trained once. With --steps 0 that o
 
 import shutil
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +15,7 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from benchmarks.instructed_parts import DATA, add_rows, brisk_plan, changed
 from benchmarks.instructed_wording import (
     SCORES,
     VARIED_VALIDATION,
@@ -23,39 +23,31 @@ from benchmarks.instructed_wording import (
     untrained_sentences,
 )
 from experiments.common.cli import run_script
-from experiments.common.tables import write_table
 from modeling.language.cache import fetch
-from modeling.runs.devices import one_fast_thread, resolve_compute
+from modeling.runs.devices import one_fast_thread
 from modeling.sensorimotor._plan import Plan, train
 from modeling.sensorimotor.learner import save_learner
-from modeling.sensorimotor.study import plan_study
 
-DATA = Path(__file__).resolve().parents[1] / "data"
 OUT = DATA / "results" / "instructed" / "tuning" / "search.csv"
-HOLDOUT, SEED = "0", 0
-SETTINGS = ["model", "rate", "steps"]
+HOLDOUT = 0
 FROZEN = "training.safetensors"
 
 
 def tuned_plan(model: str, rate: float, steps: int, precision: str) -> Plan:
-    name, compute = model + "-tuned" * bool(steps), resolve_compute("cpu", 1)
-    (plan,) = plan_study(
-        [name], [HOLDOUT], range(SEED, SEED + 1), "brisk", None, False, False, compute, precision
-    ).plans
+    if not steps:
+        return brisk_plan(model, HOLDOUT, precision)
+    plan = brisk_plan(f"{model}-tuned", HOLDOUT, precision)
     changes = {"embedding_rate": rate, "epoch_steps": steps, "max_epochs": 1}
-    tuning = plan.recipe.tuning.model_copy(update=changes if steps else {})
-    return replace(plan, recipe=plan.recipe.model_copy(update={"tuning": tuning}))
+    return changed(plan, tuning=plan.recipe.tuning.model_copy(update=changes))
 
 
-@torch.inference_mode(False)
-@torch.enable_grad()
 def validation_scores(plan: Plan, frozen: Path, folder: Path) -> dict[str, object]:
     train(plan, frozen, plan.recipe.training.n_steps, "Frozen")
     folder.mkdir(exist_ok=True)
     shutil.copyfile(frozen / FROZEN, folder / FROZEN)
     learner, stages, complete = train(plan, folder, None, "Tuned")
     trained = plan.taught["task"].unique().tolist()
-    facts = {"holdout": HOLDOUT, "seed": SEED, "complete": complete, "trained_tasks": trained}
+    facts = {"holdout": HOLDOUT, "seed": plan.seed, "complete": complete, "trained_tasks": trained}
     save_learner(learner, folder, facts)
     sentences = untrained_sentences(VARIED_VALIDATION).query("task in @trained")
     return {
@@ -78,12 +70,9 @@ def main(
     rate *= bool(steps)
     plan, frozen = tuned_plan(model, rate, steps, precision), runs / model
     fetch(plan.model, plan.instructions["instruction"].tolist(), False, True)
-    with one_fast_thread():
+    with one_fast_thread(), torch.inference_mode(False), torch.enable_grad():
         scores = validation_scores(plan, frozen, frozen / f"rate-{rate:g}_steps-{steps}")
-    row = pd.DataFrame([{"model": model, "rate": rate, "steps": steps, **scores}])
-    table = pd.concat([pd.read_csv(out), row]) if out.exists() else row
-    write_table(table.drop_duplicates(SETTINGS, keep="last").sort_values(SETTINGS), out)
-    print(row.to_string(index=False))
+    add_rows(pd.DataFrame([scores]), {"model": model, "rate": rate, "steps": steps}, out)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,39 @@
+"""What the experiments on single instructed networks share."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from experiments.common.tables import write_table
+from modeling.runs.devices import resolve_compute
+from modeling.sensorimotor._plan import Plan
+from modeling.sensorimotor.study import plan_study
+
+DATA = Path(__file__).resolve().parents[1] / "data"
+
+
+def brisk_plan(model: str, holdout: int, precision: str) -> Plan:
+    """With seed 0, on one core."""
+    compute = resolve_compute("cpu", 1)
+    study = plan_study(
+        [model], [holdout], range(1), "brisk", None, False, False, compute, precision
+    )
+    return study.plans[0]
+
+
+def changed(plan: Plan, **settings: object) -> Plan:
+    """The plan, with other settings in its recipe."""
+    return replace(plan, recipe=plan.recipe.model_copy(update=settings))
+
+
+def add_rows(rows: pd.DataFrame, settings: Mapping[str, object], path: Path) -> None:
+    """Print them, and put them in the table in place of any with the same settings."""
+    table = rows.assign(**settings)[[*settings, *rows.columns]]
+    print(table.to_string(index=False))
+    if path.exists():
+        earlier = pd.read_csv(path)
+        same = (earlier[[*settings]] == pd.Series(settings)).all(axis=1)
+        table = pd.concat([earlier[~same], table])
+    write_table(table.sort_values([*settings], kind="stable"), path)
