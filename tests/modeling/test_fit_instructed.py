@@ -22,7 +22,7 @@ from modeling.instruct import instruct
 from modeling.language.models import find_model
 from modeling.runs.devices import Compute
 from modeling.sensorimotor import _training, _units, make_trials
-from modeling.sensorimotor._plan import start_learner, train
+from modeling.sensorimotor._plan import start_learner, start_stage, train
 from modeling.sensorimotor._recipe import load_recipe
 from modeling.sensorimotor.batches import Batches
 from modeling.sensorimotor.study import plan_study
@@ -259,6 +259,18 @@ def test_tuning_that_ruins_a_network_from_its_first_step_is_a_collapse(
     monkeypatch.setattr(_training, "score_trials", lambda *_: torch.full((2, 8), next(calls) < 4))
     with pytest.raises(InputError, match="collapsed 9 times"):
         train(plan(encoders["bert"] + "-tuned", few_sentences), tmp_path, None, "")
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_an_encoder_is_tuned_in_the_networks_precision(
+    precision, encoders, few_sentences, tmp_path
+):
+    tuned = replace(plan(encoders["bert"] + "-tuned", few_sentences), precision=precision)
+    trainer, seen = start_stage(tuned, start_learner(tuned), "tuning", tmp_path, 0), set()
+    for layer in trainer.learner.encoder.transformer.encoder.layer:
+        layer.output.dense.register_forward_hook(lambda *call: seen.add(call[-1].dtype))
+    assert trainer.step() and seen == {getattr(torch, precision)}
+    assert {weights.dtype for weights in trainer.learner.weights().values()} == {torch.float32}
 
 
 def test_a_change_of_precision_is_recorded(tmp_path):

@@ -1,0 +1,53 @@
+"""The scripts in benchmarks/ whose tables the instructed results cite."""
+
+import pandas as pd
+import pytest
+import torch
+
+from benchmarks.instructed_low_scores import scores_when_told, with_family_row
+from benchmarks.instructed_parts import add_rows
+from benchmarks.instructed_study import RecordedStudy
+from experiments.tasks import TASKS
+from modeling.sensorimotor._plan import start_learner
+from tests.modeling.test_fit_instructed import GROUP_0, TINY, plan
+
+
+def test_the_family_row_relates_the_matching_tasks_and_no_others():
+    rules = start_learner(plan("structure")).rules
+    matching = torch.tensor([name in ("DMS", "DNMS", "DMC", "DNMC") for name in TASKS]).float()
+    assert (matching @ rules).norm() < 1e-5
+    new = with_family_row(rules)
+    added = new @ new.T - rules @ rules.T
+    torch.testing.assert_close(added, matching.outer(matching), atol=1e-5, rtol=0)
+
+
+def test_a_silent_network_scores_half_of_the_other_conditional_tasks():
+    simple = plan("simple")
+    learner = start_learner(simple)
+    # Fixation holds while its input is on, and then all is quiet.
+    learner.network.forward = lambda _, inputs: (
+        torch.nn.functional.pad(18 * inputs[..., :1] - 9, (0, 32), value=-9),
+        None,
+    )
+    assert scores_when_told(simple, learner, "Go") == pytest.approx([30 / 2 / 49] * 2)
+    assert scores_when_told(simple, learner, "DMS") == pytest.approx([29 / 2 / 49] * 2)
+
+
+def test_a_repeated_experiment_replaces_its_own_rows_alone(tmp_path):
+    path = tmp_path / "search.csv"
+    for model, rate, scores in [("b", 2e-5, [1, 2]), ("a", 2e-5, [3]), ("b", 1e-4, [4])]:
+        add_rows(pd.DataFrame({"score": scores}), {"model": model, "rate": rate}, path)
+    add_rows(pd.DataFrame({"score": [5]}), {"model": "b", "rate": 2e-5}, path)
+    assert pd.read_csv(path).to_numpy().tolist() == [["a", 2e-5, 3], ["b", 2e-5, 5], ["b", 1e-4, 4]]
+
+
+@pytest.mark.filterwarnings("ignore:This network counts words")
+def test_a_study_keeps_the_test_styles_of_networks_that_read(tmp_path):
+    path = tmp_path / "study.toml"
+    networks = '[[networks]]\nmodels = ["bow", "simple"]\nholdouts = [0]\n'
+    path.write_text(f"recipe = '{TINY}'\nwording = true\n{networks}")
+    RecordedStudy(path, tmp_path / "runs").go_on("cpu", 1, False)
+    assert [*tmp_path.rglob("wording.csv")] == [tmp_path / "bow_holdout-0_seed-0" / "wording.csv"]
+    table = pd.read_csv(tmp_path / "bow_holdout-0_seed-0" / "wording.csv")
+    assert {*table["set"]} == {"varied test"} and len(table) == 4 * 50
+    assert {*table["task"][table["trained"] == 0]} == {*GROUP_0}
