@@ -1,6 +1,8 @@
 """A network's stored activity, reduced to the small tables that a report is made from."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from analysis.bayes.integration import Array
-from analysis.instructed._decoding import cross_decode, harder_null, p_value
+from analysis.instructed._decoding import CrossDecoding, Pair, cross_decode, harder_null, p_value
 from analysis.instructed.files import BOTH_NULLS, PERMUTATION_ONLY
 from analysis.instructed.similarity import similarity_tables
 from experiments.common.files import replacing
@@ -72,8 +74,7 @@ def task_ccgp(layer: Layer, tasks: list[str]) -> pd.DataFrame:
         places = {task: n for n, pair in enumerate(pairs) for task in pair if task in tasks}
         if not places:
             continue
-        activity = [(layer[first], layer[second]) for first, second in pairs]
-        found = cross_decode(activity, N_NULL, generator(0, "ccgp", dichotomy))
+        found = _decoded(dichotomy, [(layer[first], layer[second]) for first, second in pairs])
         for task, place in places.items():
             own = np.arange(len(pairs)) == place
             holding = own[:, None] ^ own
@@ -82,6 +83,20 @@ def task_ccgp(layer: Layer, tasks: list[str]) -> pd.DataFrame:
             rows.append((task, dichotomy, scores[0], found.cosines[0, 0, holding].mean(), *null))
     columns = ["task", "dichotomy", "ccgp", "parallelism", "null_mean", "null_high", "p"]
     return pd.DataFrame(rows, columns=columns).assign(p_null=BOTH_NULLS)
+
+
+def _decoded(dichotomy: str, activity: list[Pair]) -> CrossDecoding:
+    """A frozen encoder's layers take most of the time, and are the same in all its networks."""
+    sides = [side for pair in activity for side in pair]
+    kept = _shelf(dichotomy, *((s.shape, hashlib.sha256(s.tobytes()).digest()) for s in sides))
+    if not kept:
+        kept.append(cross_decode(activity, N_NULL, generator(0, "ccgp", dichotomy)))
+    return kept[0]
+
+
+@lru_cache(maxsize=256)
+def _shelf(*_identity: object) -> list[CrossDecoding]:
+    return []
 
 
 def mark_old_p(path: Path) -> None:

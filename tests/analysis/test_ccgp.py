@@ -152,6 +152,15 @@ def test_a_task_is_scored_on_the_pairs_that_hold_it():
     assert scores["parallelism"].to_dict() == pytest.approx({"Go": -1, "RTGo": 0.6})
 
 
+def test_a_layer_that_networks_share_is_decoded_once(monkeypatch):
+    whole = task_ccgp(structured(), [*TASKS])
+    monkeypatch.setattr("analysis.instructed.geometry.cross_decode", None)
+    again = task_ccgp(structured(), ["DMS"])
+    pd.testing.assert_frame_equal(again, whole[whole["task"] == "DMS"].reset_index(drop=True))
+    with pytest.raises(TypeError, match="not callable"):
+        task_ccgp(structured() | {"DNMC": structured()["DNMC"] + 1e-9}, ["DMS"])
+
+
 def test_a_tasks_stored_p_is_not_fooled_by_units_that_are_selective_everywhere():
     """Six units differ from task to task at random. Permutation alone passes 15% of these."""
     tables = []
