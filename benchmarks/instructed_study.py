@@ -21,7 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from analysis.instructed.geometry import EXAMPLE_TABLES
 from benchmarks.instructed_parts import DATA
-from benchmarks.instructed_wording import TEST, score_wording, untrained_sentences
+from benchmarks.instructed_wording import study_wording
 from experiments.common.cli import run_script
 from experiments.common.errors import InputError
 from experiments.common.files import check_format_version, read_toml, replacing
@@ -50,7 +50,7 @@ class _Networks(Strict):
 class _Plan(Strict):
     recipe: str = "quick"
     runs: str = "study"  # Under data/runs. Networks of two recipes have the same names.
-    wording: bool = False  # Score the test styles too, which takes the weights.
+    wording: bool = False  # Score other sentences too, which takes the weights.
     production: str = "quick"
     speakers: list[str] = Field(default_factory=list)
     networks: list[_Networks]
@@ -124,7 +124,7 @@ class RecordedStudy:
         )
         if self.plan.wording and find_model(model).reads:
             with one_fast_thread():
-                scores = score_wording(self.runs / name, untrained_sentences(TEST))
+                scores = study_wording(self.runs / name)
             write_table(scores, self.folder / name / "wording.csv")
         _keep(self.runs / name, self.folder / name, [*_NOT_KEPT, *EXAMPLE_TABLES * (not first)])
 

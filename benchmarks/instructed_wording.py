@@ -51,6 +51,13 @@ def score_wording(folder: Path, sentences: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
+def study_wording(folder: Path) -> pd.DataFrame:
+    """The test styles, and the sentences on which `quick` networks are tested zero-shot."""
+    framed = pd.read_csv(OURS[FRAMED]).assign(set=FRAMED, style=FRAMED)
+    sets = untrained_sentences(TEST), framed[framed["task"].isin(load_network(folder).held_out)]
+    return pd.concat(score_wording(folder, sentences) for sentences in sets)
+
+
 def main(out: Path = OUT) -> None:
     """Score both shipped networks, and print their means over styles and tasks."""
     sentences = untrained_sentences(FRAMED_VALIDATION, VARIED_VALIDATION, TEST)

@@ -49,5 +49,6 @@ def test_a_study_keeps_the_test_styles_of_networks_that_read(tmp_path):
     RecordedStudy(path, tmp_path / "runs").go_on("cpu", 1, False)
     assert [*tmp_path.rglob("wording.csv")] == [tmp_path / "bow_holdout-0_seed-0" / "wording.csv"]
     table = pd.read_csv(tmp_path / "bow_holdout-0_seed-0" / "wording.csv")
-    assert {*table["set"]} == {"varied test"} and len(table) == 4 * 50
+    assert table["set"].value_counts().to_dict() == {"varied test": 4 * 50, "framed": 5}
+    assert table.query("set == 'framed'")["trained"].eq(0).all()
     assert {*table["task"][table["trained"] == 0]} == {*GROUP_0}
