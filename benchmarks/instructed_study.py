@@ -15,13 +15,14 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
 from pydantic import Field
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from analysis.instructed.geometry import EXAMPLE_TABLES
 from benchmarks.instructed_parts import DATA
-from benchmarks.instructed_wording import study_wording
+from benchmarks.instructed_wording import SCORES, study_wording
 from experiments.common.cli import run_script
 from experiments.common.errors import InputError
 from experiments.common.files import check_format_version, read_toml, replacing
@@ -128,6 +129,18 @@ class RecordedStudy:
             write_table(scores, self.folder / name / "wording.csv")
         _keep(self.runs / name, self.folder / name, [*_NOT_KEPT, *EXAMPLE_TABLES * (not first)])
 
+    def wording_means(self) -> pd.DataFrame:
+        """Over networks, styles and tasks. The report does not read these tables."""
+        paths = {name: self.folder / name / "wording.csv" for name in self.networks}
+        tables = [
+            pd.read_csv(path).assign(model=self.networks[name].model)
+            for name, path in paths.items()
+            if path.exists()
+        ]
+        if not tables:
+            return pd.DataFrame()
+        return pd.concat(tables).groupby(["model", "set", "trained"])[SCORES].mean()
+
     def _recipe(self, name: str) -> str | Path:
         """A file is looked for beside the plan."""
         return self.folder / name if (self.folder / name).is_file() else name
@@ -153,6 +166,8 @@ def main(
     print("Missing:", ", ".join(study.missing()) or "nothing")
     if not dry_run:
         study.go_on(device, workers, progress=True)
+    if len(means := study.wording_means()):
+        print((100 * means).round(1))
 
 
 if __name__ == "__main__":

@@ -52,3 +52,15 @@ def test_a_study_keeps_the_test_styles_of_networks_that_read(tmp_path):
     assert table["set"].value_counts().to_dict() == {"varied test": 4 * 50, "framed": 5}
     assert table.query("set == 'framed'")["trained"].eq(0).all()
     assert {*table["task"][table["trained"] == 0]} == {*GROUP_0}
+
+
+def test_wording_is_averaged_over_a_models_own_networks(tmp_path):
+    path = tmp_path / "study.toml"
+    path.write_text('[[networks]]\nmodels = ["bow", "gpt"]\nholdouts = [0, 1]\n')
+    assert RecordedStudy(path, None).wording_means().empty
+    for name, score in [("bow_holdout-0", 0.2), ("bow_holdout-1", 0.4), ("gpt_holdout-1", 0.9)]:
+        (tmp_path / f"{name}_seed-0").mkdir()
+        rows = f"set,trained,accuracy,strict_accuracy\nframed,0,{score},0\nframed,1,1,1\n"
+        (tmp_path / f"{name}_seed-0" / "wording.csv").write_text(rows)
+    means = RecordedStudy(path, None).wording_means()["accuracy"]
+    assert means[:, "framed", 0].to_dict() == pytest.approx({"bow": 0.3, "gpt": 0.9})
