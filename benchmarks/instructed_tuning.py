@@ -25,6 +25,7 @@ from benchmarks.instructed_wording import (
 from experiments.common.cli import run_script
 from modeling.language.cache import fetch
 from modeling.runs.devices import one_fast_thread
+from modeling.sensorimotor import load_network
 from modeling.sensorimotor._plan import Plan, train
 from modeling.sensorimotor.learner import save_learner
 
@@ -51,7 +52,7 @@ def validation_scores(plan: Plan, frozen: Path, folder: Path) -> dict[str, objec
     save_learner(learner, folder, facts)
     sentences = untrained_sentences(VARIED_VALIDATION).query("task in @trained")
     return {
-        **score_wording(folder, sentences)[SCORES].mean(),
+        **score_wording(load_network(folder), sentences)[SCORES].mean(),
         "last_training_accuracy": stages[-1].log[-1][1],
         "precision": " and ".join(stages[-1].precisions),
         "tuning_core_seconds": round(sum(stage.seconds for stage in stages[1:])),

@@ -18,7 +18,7 @@ from experiments.common.tables import write_table
 from experiments.tasks.instructions import FRAMED, OURS, VALIDATION, VARIED
 from modeling.runs.devices import one_fast_thread
 from modeling.sensorimotor import load_network
-from modeling.sensorimotor.opened import SHIPPED
+from modeling.sensorimotor.opened import SHIPPED, TrainedNetwork
 
 OUT = DATA / "results" / "instructed" / "wording.csv"
 N_TRIALS = 64
@@ -38,8 +38,8 @@ def untrained_sentences(*names: str) -> pd.DataFrame:
     return table[table["set"].isin(names)]
 
 
-def score_wording(folder: Path, sentences: pd.DataFrame) -> pd.DataFrame:
-    network, rows = load_network(folder), []
+def score_wording(network: TrainedNetwork, sentences: pd.DataFrame) -> pd.DataFrame:
+    rows = []
     for seed, ((kind, style), own) in enumerate(sentences.groupby(["set", "style"])):
         for task, texts in own.groupby("task", sort=False)["instruction"]:
             # In runs, since trials take turns at calling for a response.
@@ -53,16 +53,17 @@ def score_wording(folder: Path, sentences: pd.DataFrame) -> pd.DataFrame:
 
 def study_wording(folder: Path) -> pd.DataFrame:
     """The test styles, and the sentences on which `quick` networks are tested zero-shot."""
+    network = load_network(folder)
     framed = pd.read_csv(OURS[FRAMED]).assign(set=FRAMED, style=FRAMED)
-    sets = untrained_sentences(TEST), framed[framed["task"].isin(load_network(folder).held_out)]
-    return pd.concat(score_wording(folder, sentences) for sentences in sets)
+    sets = untrained_sentences(TEST), framed[framed["task"].isin(network.held_out)]
+    return pd.concat(score_wording(network, sentences) for sentences in sets)
 
 
 def main(out: Path = OUT) -> None:
     """Score both shipped networks, and print their means over styles and tasks."""
     sentences = untrained_sentences(FRAMED_VALIDATION, VARIED_VALIDATION, TEST)
     with one_fast_thread():
-        scores = {name: score_wording(folder, sentences) for name, folder in SHIPPED.items()}
+        scores = {name: score_wording(load_network(name), sentences) for name in SHIPPED}
     table = pd.concat(scores, names=["network"]).reset_index("network")
     write_table(table, out)
     print((100 * table.groupby(["trained", "set", "network"])[SCORES].mean()).round(1))
