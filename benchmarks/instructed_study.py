@@ -4,7 +4,7 @@
     python benchmarks/instructed_study.py --plan data/results/instructed/brisk/study.toml
 
 A network counts as done once its small tables lie beside the plan, so the study can go on from a
-clone that has no weights.
+clone that has no weights. A plan with `stops` tests and records each network at those steps.
 """
 
 import shutil
@@ -21,7 +21,7 @@ from pydantic import Field
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from analysis.instructed.geometry import EXAMPLE_TABLES
-from benchmarks.instructed_parts import DATA
+from benchmarks.instructed_parts import DATA, add_rows
 from benchmarks.instructed_wording import SCORES, study_wording
 from experiments.common.cli import run_script
 from experiments.common.errors import InputError
@@ -32,7 +32,8 @@ from modeling.fit_instructed import fit_instructed
 from modeling.language.models import find_model
 from modeling.runs._workers import run_jobs
 from modeling.runs.devices import one_fast_thread, resolve_compute
-from modeling.runs.recipes import Strict, validated
+from modeling.runs.recipes import Count, Strict, validated
+from modeling.sensorimotor import InstructedResults
 from modeling.sensorimotor.naming import network_name
 from modeling.sensorimotor.study import find_holdouts
 
@@ -52,6 +53,7 @@ class _Plan(Strict):
     recipe: str = "quick"
     runs: str = "study"  # Under data/runs. Networks of two recipes have the same names.
     wording: bool = False  # Score other sentences too, which takes the weights.
+    stops: list[Count] = Field(default_factory=list)  # Training ends at the highest.
     production: str = "quick"
     speakers: list[str] = Field(default_factory=list)
     networks: list[_Networks]
@@ -91,7 +93,7 @@ class RecordedStudy:
         return [
             name
             for name, network in self.networks.items()
-            if not (self.folder / name / "run.json").exists()
+            if self._stops_left(name)
             or (network.model in speaking and not (self.runs / name / "ccgp.csv").exists())
         ] + [DESCRIPTIONS] * silent
 
@@ -113,21 +115,41 @@ class RecordedStudy:
 
     def train(self, name: str, device: str, progress: bool) -> None:
         model, holdout, seed, first = self.networks[name]
-        fit_instructed(
-            self.runs / name,
-            models=[model],
-            holdouts=[holdout],
-            seed=seed,
-            recipe=self._recipe(self.plan.recipe),
-            device=device,
-            n_workers=1,
-            progress=progress,
-        )
-        if self.plan.wording and find_model(model).reads:
-            with one_fast_thread():
-                scores = study_wording(self.runs / name)
-            write_table(scores, self.folder / name / "wording.csv")
-        _keep(self.runs / name, self.folder / name, [*_NOT_KEPT, *EXAMPLE_TABLES * (not first)])
+        run, kept = self.runs / name, self.folder / name
+        # A speaker that has been recorded is trained again for its weights.
+        for stop in self._stops_left(name) or [max(self.plan.stops, default=None)]:
+            fit_instructed(
+                run,
+                models=[model],
+                holdouts=[holdout],
+                seed=seed,
+                recipe=self._recipe(self.plan.recipe),
+                max_steps=stop,
+                device=device,
+                n_workers=1,
+                progress=progress,
+            )
+            found = InstructedResults.read(run)
+            if self.plan.wording and find_model(model).reads:
+                with one_fast_thread():
+                    scores = study_wording(run)
+                write_table(scores, kept / "wording.csv")
+            if stop:
+                means = found.performance.groupby("condition", as_index=False)[SCORES].mean()
+                add_rows(means, {"steps": found.networks["steps"].item()}, kept / "stops.csv")
+            _keep(run, kept, [*_NOT_KEPT, *EXAMPLE_TABLES * (not first)])
+            if found.networks["complete"].item():
+                break
+
+    def _stops_left(self, name: str) -> list[int | None]:
+        """None stands for the recipe's own end."""
+        stops = sorted(self.plan.stops)
+        if not (self.folder / name / "run.json").exists():
+            return [*stops] or [None]
+        if not stops:
+            return []
+        recorded = pd.read_csv(self.folder / name / "networks.csv").iloc[0]
+        return [stop for stop in stops if stop > recorded["steps"] and not recorded["complete"]]
 
     def wording_means(self) -> pd.DataFrame:
         """Over networks, styles and tasks. The report does not read these tables."""

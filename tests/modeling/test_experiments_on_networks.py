@@ -54,6 +54,27 @@ def test_a_study_keeps_the_test_styles_of_networks_that_read(tmp_path):
     assert {*table["task"][table["trained"] == 0]} == {*GROUP_0}
 
 
+def test_a_study_records_each_stop_and_goes_on_to_later_ones(tmp_path):
+    def study(stops):
+        networks = '[[networks]]\nmodels = ["simple"]\nholdouts = [0]\n'
+        (tmp_path / "study.toml").write_text(f"recipe = '{TINY}'\nstops = {stops}\n{networks}")
+        return RecordedStudy(tmp_path / "study.toml", tmp_path / "runs")
+
+    def recorded(table):
+        return pd.read_csv(tmp_path / "simple_holdout-0_seed-0" / f"{table}.csv")
+
+    study([4, 2]).go_on("cpu", 1, False)
+    assert recorded("networks")[["steps", "complete"]].to_numpy().tolist() == [[4, 0]]
+    assert not study([2, 4]).missing()
+    # The recipe ends at step 8.
+    study([2, 4, 50, 60]).go_on("cpu", 1, False)
+    assert not study([2, 4, 50, 60]).missing()
+    zero_shot = recorded("stops").query("condition == 'zero_shot'")
+    assert zero_shot["steps"].tolist() == [2, 4, 8]
+    last = recorded("performance").query("condition == 'zero_shot'")["accuracy"]
+    assert zero_shot["accuracy"].iloc[-1] == pytest.approx(last.mean(), abs=1e-5)
+
+
 def test_wording_is_averaged_over_a_models_own_networks(tmp_path):
     path = tmp_path / "study.toml"
     path.write_text('[[networks]]\nmodels = ["bow", "gpt"]\nholdouts = [0, 1]\n')
