@@ -94,7 +94,7 @@ def test_users_text_stays_text(trials, visit, tmp_path):
 
 
 def test_the_recorded_instructed_study_gives_a_whole_report(visit, tmp_path):
-    report = compare_instructed(RECORDED, tmp_path / "report")
+    report = compare_instructed(RECORDED, tmp_path / "report", lead="quick")
     page = visit(shutil.copy(report.path, tmp_path / "alone.html"))
     assert page.locator("img").count() == len(report.figures) > 10
     assert page.locator("#answer > p").inner_text() == report.answer

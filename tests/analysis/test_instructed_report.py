@@ -175,6 +175,29 @@ def test_a_linked_run_counts_and_lost_rows_are_noted(tmp_path):
     assert "lacks zero-shot rows of Go" in report.path.read_text()
 
 
+@pytest.mark.parametrize(
+    ("lead", "order"), [(None, ["brisk", "quick"]), ("quick", ["quick", "brisk"])]
+)
+def test_one_recipe_leads_the_headline_and_every_table(tmp_path, lead, order):
+    """Brisk has more scores, and quick has longer learning curves."""
+    tables = {"brisk": scores("bow", 0.6, recipe="brisk"), "quick": scores("bow", 0.9, range(3))}
+    for (recipe, table), n_updates in zip(tables.items(), (2, 20), strict=True):
+        curves = [table.assign(updates=n, trials=64 * n) for n in range(n_updates)]
+        store(store(tmp_path / recipe, table), *curves, name="holdout_curves")
+    report = compare_instructed(tmp_path, tmp_path / "report", lead=lead)
+    assert f"{tables[order[0]]['accuracy'].mean():.1%} (strict" in report.answer
+    assert report.tables["zero_shot"]["recipe"].tolist() == order
+    curves = report.tables["learning_curves"]["recipe"].unique().tolist()
+    assert curves == [f"{recipe}, batches of 64" for recipe in order]
+
+
+def test_a_lead_that_is_not_there_is_refused_with_those_that_are(tmp_path):
+    store(tmp_path, scores("bow", 0.6, recipe="brisk"), scores("bow", 0.9))
+    with pytest.raises(InputError, match=r'"brisk"; "quick"\. Got "paper"'):
+        compare_instructed(tmp_path, tmp_path / "report", lead="paper")
+    assert not (tmp_path / "report" / "report.html").exists()
+
+
 def test_family_sets_stay_out_of_the_similarity(tmp_path):
     run = shutil.copytree(RECORDED / "structure_holdout-0_seed-0", tmp_path / "groups")
     own, rules = pd.read_csv(run / "similarity.csv"), scores("structure", 0.5)

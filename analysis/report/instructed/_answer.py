@@ -1,4 +1,4 @@
-"""The report's headline and findings, from the recipe that has most results."""
+"""The report's headline and findings, from the leading recipe."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress

@@ -29,11 +29,19 @@ def required(rows: pd.DataFrame, reason: str) -> pd.DataFrame:
     return rows
 
 
-def in_order(rows: pd.DataFrame) -> pd.DataFrame:
-    """Recipes with most rows first, then models and tasks in their usual order."""
-    recipes = rows["recipe"].value_counts().sort_index().sort_values(ascending=False, kind="stable")
+def recipe_order(performance: pd.DataFrame, lead: str | None) -> list[str]:
+    """The `lead` first, and then those with most scores. All of a report's tables follow it."""
+    counts = performance["recipe"].value_counts()
+    if lead is not None and lead not in counts:
+        found = "; ".join(f'"{name}"' for name in sorted(counts.index))
+        raise InputError(f'--lead must be one of the folder\'s recipes: {found}. Got "{lead}".')
+    return sorted(counts.index, key=lambda name: (name != lead, -counts[name], name))
+
+
+def in_order(rows: pd.DataFrame, recipes: Sequence[str]) -> pd.DataFrame:
+    """By these recipes, and then models and tasks in their usual order."""
     known = {
-        "recipe": [*recipes.index],
+        "recipe": [*recipes, *sorted({*rows["recipe"]} - {*recipes})],
         "model": [*MODELS, *sorted({*rows["model"]} - {*MODELS})],
         "holdout": sorted({*rows["holdout"]}),
         "seed": sorted({*rows["seed"]}),

@@ -12,7 +12,7 @@ from analysis.report.instructed._methods import methods_section
 from analysis.report.instructed._performance import performance_section, zero_shot
 from analysis.report.instructed._production import production_items
 from analysis.report.instructed._representations import representation_section
-from analysis.report.instructed._shared import in_order
+from analysis.report.instructed._shared import in_order, recipe_order
 
 _PRODUCTION = "Language production"
 _TERMS = (
@@ -23,9 +23,10 @@ _TERMS = (
 )
 
 
-def instructed_page(folder: Path, seed: int) -> Page:
+def instructed_page(folder: Path, seed: int, lead: str | None) -> Page:
     found = read_runs(folder)
-    tables = {name: in_order(rows) for name, rows in found.tables.items()}
+    recipes = recipe_order(found.tables["performance"], lead)
+    tables = {name: in_order(rows, recipes) for name, rows in found.tables.items()}
     runs, new_tasks = Runs(tables, found.notes), zero_shot(tables["performance"])
     production = attempt(_PRODUCTION, production_items(tables))
     sections = {
