@@ -57,7 +57,7 @@ def _main(
 
     \b
     Example:
-      python analysis/compare_instructed.py data/results/instructed --out data/runs/report
+      python analysis/compare_instructed.py data/results/instructed --lead quick --out report
     """
     print(compare_instructed(folder, out, seed=seed, lead=lead))
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from analysis.instructed.files import WHO
+from analysis.instructed.files import WHO, run_name
 from experiments.common.tables import list_names
 from experiments.tasks import read_instructions
 from experiments.tasks.instructions import FRAMED, OURS, digest_of
@@ -18,7 +18,9 @@ _NETWORK = [*WHO, "complete"]
 
 
 def name_recipes(
-    runs: Mapping[Path, dict[str, pd.DataFrame]], settings: Mapping[Path, Mapping[str, Any]]
+    runs: Mapping[Path, dict[str, pd.DataFrame]],
+    settings: Mapping[Path, Mapping[str, Any]],
+    folder: Path,
 ) -> list[str]:
     """Add to each table's `recipe` whatever else sets its networks apart. Return notes."""
     notes = []
@@ -36,7 +38,7 @@ def name_recipes(
     revised = _varies(networks, ["name", "model"], "rest")
     networks["name"] += (", variant " + networks["rest"].fillna("unknown")).where(revised, "")
 
-    if bare := [run.resolve().name for run in runs if not settings[run]]:
+    if bare := [run_name(run, folder) for run in runs if not settings[run]]:
         notes.append(
             f"Without a run.json, a recipe is known by its name alone: {list_names(bare)}."
         )
@@ -48,8 +50,8 @@ def name_recipes(
             tables[table] = rows[rows["recipe"] != ""]
             if n := ((rows["recipe"] == "") & rows["complete"]).sum():
                 notes.append(
-                    f"Left out of {table}.csv in {run.resolve().name}: {n:,} rows of networks that "
-                    "its performance.csv lacks."
+                    f"Left out of {table}.csv in {run_name(run, folder)}: {n:,} rows of networks "
+                    "that its performance.csv lacks."
                 )
     return notes
 

@@ -62,6 +62,11 @@ _OURS = re.compile(r"(simple|structure|bow|s?bert|gpt|clip|blank)(-[a-z]+)*", re
 _SHARES = {*SCORES, "ccgp", "p", *TASKS, NOVEL}
 
 
+def run_name(run: Path, folder: Path) -> str:
+    """With the folders between, since runs of two recipes may have one name."""
+    return folder.resolve().name if run == folder else run.relative_to(folder).as_posix()
+
+
 def read_part(path: Path, who: list[str], columns: Columns) -> pd.DataFrame:
     """Indexed by the row in the file. A row that is there twice counts once."""
     key, text = [*who, *columns.key], [*columns.text]

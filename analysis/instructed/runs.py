@@ -15,6 +15,7 @@ from analysis.instructed.files import (
     WHO,
     Columns,
     read_part,
+    run_name,
 )
 from experiments.common.errors import InputError
 from experiments.common.files import RUN_FORMAT_VERSION, folders_below, read_record
@@ -50,8 +51,8 @@ def read_runs(folder: Path) -> Runs:
             "Train networks with modeling/fit_instructed.py."
         )
     for run, tables in runs.items():
-        notes += _check_tasks(run, tables["performance"])
-    notes += name_recipes(runs, {run: _record(run).get("settings", {}) for run in runs})
+        notes += _check_tasks(run, folder, tables["performance"])
+    notes += name_recipes(runs, {run: _record(run).get("settings", {}) for run in runs}, folder)
     spoken = dict(_read_all(folder, PRODUCTION_TABLES, SPEAKER, notes))
     tables = _joined(runs, NETWORK_TABLES, WHO, notes) | _joined(
         spoken, PRODUCTION_TABLES, SPEAKER, notes
@@ -77,7 +78,7 @@ def _read_all(
         unfinished = _record(run).get("status", "complete") != "complete"
         if unfinished:
             notes.append(
-                f"The run {run.resolve().name} is not complete. What it has so far is shown."
+                f"The run {run_name(run, folder)} is not complete. What it has so far is shown."
             )
         tables = {
             name: pd.concat(parts)
@@ -108,7 +109,7 @@ def _record(run: Path) -> dict[str, Any]:
     return read_record(run / "run.json", RUN_FORMAT_VERSION) if (run / "run.json").exists() else {}
 
 
-def _check_tasks(run: Path, performance: pd.DataFrame) -> Iterator[str]:
+def _check_tasks(run: Path, folder: Path, performance: pd.DataFrame) -> Iterator[str]:
     """Refuse tasks that a network's hold-out lacks, and note those that the table lacks."""
     due, lost = holdouts() | _record(run).get("settings", {}).get("holdouts", {}), set[str]()
     for holdout, network in performance.groupby("holdout"):
@@ -121,7 +122,8 @@ def _check_tasks(run: Path, performance: pd.DataFrame) -> Iterator[str]:
                 )
             lost |= wanted - found
     if lost:
-        yield f"The run {run.resolve().name} lacks zero-shot rows of {list_names(sorted(lost))}."
+        names = list_names(sorted(lost))
+        yield f"The run {run_name(run, folder)} lacks zero-shot rows of {names}."
 
 
 def _joined(

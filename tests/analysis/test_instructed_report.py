@@ -191,6 +191,22 @@ def test_one_recipe_leads_the_headline_and_every_table(tmp_path, lead, order):
     assert curves == [f"{recipe}, batches of 64" for recipe in order]
 
 
+def test_a_lead_with_no_zero_shot_score_is_not_passed_over_in_silence(tmp_path):
+    all_tasks = scores("bow", 0.9).assign(holdout="none", condition="trained")
+    store(tmp_path, scores("bow", 0.6, recipe="brisk"), all_tasks)
+    report = compare_instructed(tmp_path, tmp_path / "report", lead="quick")
+    assert "Recipe: brisk" in report.answer
+    assert "No quick network had a hold-out group" in " ".join(str(report).split())
+
+
+def test_notes_tell_apart_runs_with_one_name(tmp_path):
+    for recipe in ("brisk", "quick"):
+        store(tmp_path / recipe / "run", scores("bow", 0.9, recipe=recipe), recipe=recipe)
+    (tmp_path / "brisk" / "run" / "run.json").write_text('{"format_version": 1, "status": "x"}')
+    page = report_on(tmp_path).path.read_text()
+    assert "The run brisk/run is not complete" in page and "quick/run" not in page
+
+
 def test_a_lead_that_is_not_there_is_refused_with_those_that_are(tmp_path):
     store(tmp_path, scores("bow", 0.6, recipe="brisk"), scores("bow", 0.9))
     with pytest.raises(InputError, match=r'"brisk"; "quick"\. Got "paper"'):

@@ -24,7 +24,7 @@ from experiments.common.tables import listed
 Tables = Mapping[str, pd.DataFrame]
 
 
-def answer(runs: Runs, seed: int) -> tuple[str, list[str]]:
+def answer(runs: Runs, seed: int, lead: str | None) -> tuple[str, list[str]]:
     tables, findings = runs.tables, list[str]()
     if (table := if_possible(zero_shot_table, tables["performance"])) is None:
         headline = "No network here had a hold-out group, so there is no zero-shot figure."
@@ -35,6 +35,10 @@ def answer(runs: Runs, seed: int) -> tuple[str, list[str]]:
             f"{with_strict(first)}. Recipe: {first['recipe']}; {seeds_phrase(first['seeds'])} "
             "for each hold-out group."
         )
+        if lead not in (None, first["recipe"]):
+            findings.append(
+                Caution(f"No {lead} network had a hold-out group, so that recipe cannot lead.")
+            )
         findings += map(_score, (row for _, row in where(table, recipe=first["recipe"]).iterrows()))
         rows = where(zero_shot(tables["performance"]), recipe=first["recipe"])
         for found in (_differences(rows), _clauses(rows, seed), _geometry(tables, first["recipe"])):

@@ -39,5 +39,10 @@ def instructed_page(folder: Path, seed: int, lead: str | None) -> Page:
         "Methods": [*methods_section(seed)],
     }
     return Page(
-        "Instructed networks", *answer(runs, seed), notes(runs), _TERMS, ["zero_shot"], sections
+        "Instructed networks",
+        *answer(runs, seed, lead),
+        notes(runs),
+        _TERMS,
+        ["zero_shot"],
+        sections,
     )
