@@ -9,6 +9,7 @@ import pandas as pd
 from experiments.common.tables import write_table
 from modeling.runs.devices import resolve_compute
 from modeling.sensorimotor._plan import Plan
+from modeling.sensorimotor.learner import Learner, save_learner
 from modeling.sensorimotor.study import plan_study
 
 DATA = Path(__file__).resolve().parents[1] / "data"
@@ -26,6 +27,13 @@ def brisk_plan(model: str, holdout: int, precision: str) -> Plan:
 def changed(plan: Plan, **settings: object) -> Plan:
     """The plan, with other settings in its recipe."""
     return replace(plan, recipe=plan.recipe.model_copy(update=settings))
+
+
+def store_network(plan: Plan, learner: Learner, folder: Path) -> None:
+    """A network whose training has ended, for `load_network`."""
+    trained = plan.taught["task"].unique().tolist()
+    facts = {"holdout": plan.holdout, "seed": plan.seed, "complete": True, "trained_tasks": trained}
+    save_learner(learner, folder, facts)
 
 
 def add_rows(rows: pd.DataFrame, settings: Mapping[str, object], path: Path) -> None:

@@ -38,7 +38,7 @@ from modeling.sensorimotor.naming import network_name
 from modeling.sensorimotor.study import find_holdouts
 
 FORMAT_VERSION = 1
-DESCRIPTIONS = "descriptions"
+DESCRIPTIONS, STOPS = "descriptions", "stops.csv"
 # They are large, or the same for every network.
 _NOT_KEPT = ("instructions", "embeddings")
 
@@ -134,22 +134,22 @@ class RecordedStudy:
                 with one_fast_thread():
                     scores = study_wording(run)
                 write_table(scores, kept / "wording.csv")
-            if stop:
+            if stop or (kept / STOPS).exists():
                 means = found.performance.groupby("condition", as_index=False)[SCORES].mean()
-                add_rows(means, {"steps": found.networks["steps"].item()}, kept / "stops.csv")
+                add_rows(means, {"steps": found.networks["steps"].item()}, kept / STOPS)
             _keep(run, kept, [*_NOT_KEPT, *EXAMPLE_TABLES * (not first)])
             if found.networks["complete"].item():
                 break
 
     def _stops_left(self, name: str) -> list[int | None]:
         """None stands for the recipe's own end."""
-        stops = sorted(self.plan.stops)
-        if not (self.folder / name / "run.json").exists():
+        stops, kept = sorted(self.plan.stops), self.folder / name
+        if not (kept / "run.json").exists():
             return [*stops] or [None]
-        if not stops:
+        recorded = pd.read_csv(kept / "networks.csv").iloc[0]
+        if recorded["complete"]:
             return []
-        recorded = pd.read_csv(self.folder / name / "networks.csv").iloc[0]
-        return [stop for stop in stops if stop > recorded["steps"] and not recorded["complete"]]
+        return [stop for stop in stops if stop > recorded["steps"]] if stops else [None]
 
     def wording_means(self) -> pd.DataFrame:
         """Over networks, styles and tasks. The report does not read these tables."""

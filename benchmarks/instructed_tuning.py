@@ -15,7 +15,7 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from benchmarks.instructed_parts import DATA, add_rows, brisk_plan, changed
+from benchmarks.instructed_parts import DATA, add_rows, brisk_plan, changed, store_network
 from benchmarks.instructed_wording import (
     SCORES,
     VARIED_VALIDATION,
@@ -27,7 +27,6 @@ from modeling.language.cache import fetch
 from modeling.runs.devices import one_fast_thread
 from modeling.sensorimotor import load_network
 from modeling.sensorimotor._plan import Plan, train
-from modeling.sensorimotor.learner import save_learner
 
 OUT = DATA / "results" / "instructed" / "tuning" / "search.csv"
 HOLDOUT = 0
@@ -46,11 +45,10 @@ def validation_scores(plan: Plan, frozen: Path, folder: Path) -> dict[str, objec
     train(plan, frozen, plan.recipe.training.n_steps, "Frozen")
     folder.mkdir(exist_ok=True)
     shutil.copyfile(frozen / FROZEN, folder / FROZEN)
-    learner, stages, complete = train(plan, folder, None, "Tuned")
-    trained = plan.taught["task"].unique().tolist()
-    facts = {"holdout": HOLDOUT, "seed": plan.seed, "complete": complete, "trained_tasks": trained}
-    save_learner(learner, folder, facts)
-    sentences = untrained_sentences(VARIED_VALIDATION).query("task in @trained")
+    learner, stages, _ = train(plan, folder, None, "Tuned")
+    store_network(plan, learner, folder)
+    sentences = untrained_sentences(VARIED_VALIDATION)
+    sentences = sentences[~sentences["task"].isin(plan.held_out)]
     return {
         **score_wording(load_network(folder), sentences)[SCORES].mean(),
         "last_training_accuracy": stages[-1].log[-1][1],
@@ -63,7 +61,7 @@ def main(
     model: str = "sbert",
     rate: float = 1e-4,
     steps: int = 200,
-    precision: str = "auto",
+    precision: str = "float32",
     runs: Path = DATA / "runs" / "tuning-search",
     out: Path = OUT,
 ) -> None:

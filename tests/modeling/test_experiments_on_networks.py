@@ -5,10 +5,14 @@ import pytest
 import torch
 
 from benchmarks.instructed_low_scores import scores_when_told, with_family_row
-from benchmarks.instructed_parts import add_rows
+from benchmarks.instructed_parts import add_rows, changed
 from benchmarks.instructed_study import RecordedStudy
+from benchmarks.instructed_tuning_control import train_control
 from experiments.tasks import TASKS
-from modeling.sensorimotor._plan import start_learner
+from modeling.sensorimotor._plan import start_learner, train
+from modeling.sensorimotor._recipe import load_recipe
+from modeling.sensorimotor.batches import Batches
+from modeling.sensorimotor.update import Updater
 from tests.modeling.test_fit_instructed import GROUP_0, TINY, plan
 
 
@@ -31,6 +35,22 @@ def test_a_silent_network_scores_half_of_the_other_conditional_tasks():
     )
     assert scores_when_told(simple, learner, "Go") == pytest.approx([30 / 2 / 49] * 2)
     assert scores_when_told(simple, learner, "DMS") == pytest.approx([29 / 2 / 49] * 2)
+
+
+def test_the_control_gets_the_trials_and_features_of_tuning(tmp_path, monkeypatch):
+    bow = plan("bow")
+    bow = changed(bow, projection=load_recipe("brisk", "bow").projection)
+    frozen, seen, step = train(bow, tmp_path, None, "")[0].network, [], Updater.step
+    monkeypatch.setattr(Updater, "step", lambda *given: seen.append(given[1:3]) or step(*given))
+    control = train_control(bow, bow.recipe.tuning, tmp_path)
+    assert len(seen) == 4 and not torch.equal(control.network.u, frozen.u)
+    assert torch.equal(control.network.projection, frozen.projection)
+    due = Batches(bow.taught, bow.source(), bow.seed).for_training(
+        bow.recipe, bow.recipe.tuning, 3, bow.holdout, "tuning"
+    )
+    sentences = bow.taught["instruction"][due.sentences].tolist()
+    assert torch.equal(seen[3][0], control.features([], sentences))
+    assert torch.equal(seen[3][1].inputs, due.trials.inputs)
 
 
 def test_a_repeated_experiment_replaces_its_own_rows_alone(tmp_path):
@@ -66,9 +86,10 @@ def test_a_study_records_each_stop_and_goes_on_to_later_ones(tmp_path):
     study([4, 2]).go_on("cpu", 1, False)
     assert recorded("networks")[["steps", "complete"]].to_numpy().tolist() == [[4, 0]]
     assert not study([2, 4]).missing()
+    assert study([]).missing()
     # The recipe ends at step 8.
     study([2, 4, 50, 60]).go_on("cpu", 1, False)
-    assert not study([2, 4, 50, 60]).missing()
+    assert not study([2, 4, 50, 60]).missing() and not study([]).missing()
     zero_shot = recorded("stops").query("condition == 'zero_shot'")
     assert zero_shot["steps"].tolist() == [2, 4, 8]
     last = recorded("performance").query("condition == 'zero_shot'")["accuracy"]
