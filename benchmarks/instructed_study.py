@@ -4,7 +4,8 @@
     python benchmarks/instructed_study.py --plan data/results/instructed/brisk/study.toml
 
 A network counts as done once its small tables lie beside the plan, so the study can go on from a
-clone that has no weights. A plan with `stops` tests and records each network at those steps.
+clone that has no weights. A plan with `stops` tests and records each network at those steps. Its
+checkpoint is then kept too, so that one long training can pass from computer to computer.
 """
 
 import shutil
@@ -34,6 +35,7 @@ from modeling.runs._workers import run_jobs
 from modeling.runs.devices import one_fast_thread, resolve_compute
 from modeling.runs.recipes import Count, Strict, validated
 from modeling.sensorimotor import InstructedResults
+from modeling.sensorimotor._training import copy_latest_state
 from modeling.sensorimotor.naming import network_name
 from modeling.sensorimotor.study import find_holdouts
 
@@ -116,6 +118,11 @@ class RecordedStudy:
     def train(self, name: str, device: str, progress: bool) -> None:
         model, holdout, seed, first = self.networks[name]
         run, kept = self.runs / name, self.folder / name
+        checkpoints = run / "checkpoints" / name
+        if (states := [*kept.glob("*.safetensors")]) and _steps(run) < _steps(kept):
+            _copy(kept / "run.json", run)
+            for path in states:
+                _copy(path, checkpoints)
         # A speaker that has been recorded is trained again for its weights.
         for stop in self._stops_left(name) or [max(self.plan.stops, default=None)]:
             fit_instructed(
@@ -137,8 +144,13 @@ class RecordedStudy:
             if stop or (kept / STOPS).exists():
                 means = found.performance.groupby("condition", as_index=False)[SCORES].mean()
                 add_rows(means, {"steps": found.networks["steps"].item()}, kept / STOPS)
+            complete = found.networks["complete"].item()
+            for path in [] if complete else checkpoints.glob("*.safetensors"):
+                copy_latest_state(path, kept / path.name)
             _keep(run, kept, [*_NOT_KEPT, *EXAMPLE_TABLES * (not first)])
-            if found.networks["complete"].item():
+            if complete:
+                for path in kept.glob("*.safetensors"):
+                    path.unlink()
                 break
 
     def _stops_left(self, name: str) -> list[int | None]:
@@ -168,12 +180,22 @@ class RecordedStudy:
         return self.folder / name if (self.folder / name).is_file() else name
 
 
+def _steps(folder: Path) -> int:
+    """At which its network was last tested."""
+    table = folder / "networks.csv"
+    return int(pd.read_csv(table)["steps"].item()) if table.exists() else 0
+
+
 def _keep(run: Path, folder: Path, but: Iterable[str]) -> None:
     """The record goes last, since it marks the rest as whole."""
     (folder / "run.json").unlink(missing_ok=True)
     for path in [*(p for p in sorted(run.glob("*.csv")) if p.stem not in but), run / "run.json"]:
-        with replacing(folder / path.name) as scratch:
-            shutil.copyfile(path, scratch)
+        _copy(path, folder)
+
+
+def _copy(path: Path, folder: Path) -> None:
+    with replacing(folder / path.name) as scratch:
+        shutil.copyfile(path, scratch)
 
 
 def main(

@@ -102,7 +102,8 @@ class Trainer:
         self.pending: dict[str, Tensor] = {}
         if self.path.exists():
             stored = read_tensors(self.path)
-            self.safe, self.pending = (_under(prefix, stored) for prefix in ("safe", "pending"))
+            self.pending = _under("pending", stored)
+            self.safe = _under("safe", stored) or self.pending
             self._restore(_under("now", stored) or self.pending)
         else:
             self.safe = self.pending = self._snapshot()
@@ -224,6 +225,13 @@ class Trainer:
         write_tensors(
             self.path, {f"{p}/{n}": t.clone() for p, part in parts.items() for n, t in part.items()}
         )
+
+
+def copy_latest_state(checkpoint: Path, to: Path) -> None:
+    """A checkpoint of a third the size, from which a collapse can go back no further."""
+    stored = read_tensors(checkpoint)
+    latest = _under("now", stored) or _under("pending", stored)
+    write_tensors(to, {f"pending/{name}": tensor for name, tensor in latest.items()})
 
 
 def _under(prefix: str, stored: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -1,5 +1,7 @@
 """The scripts in benchmarks/ whose tables the instructed results cite."""
 
+from functools import partial
+
 import pandas as pd
 import pytest
 import torch
@@ -9,8 +11,11 @@ from benchmarks.instructed_parts import add_rows, changed
 from benchmarks.instructed_study import RecordedStudy
 from benchmarks.instructed_tuning_control import train_control
 from experiments.tasks import TASKS
+from modeling.fit_instructed import fit_instructed
+from modeling.runs.tensors import read_tensors
 from modeling.sensorimotor._plan import start_learner, train
 from modeling.sensorimotor._recipe import load_recipe
+from modeling.sensorimotor._training import Trainer
 from modeling.sensorimotor.batches import Batches
 from modeling.sensorimotor.update import Updater
 from tests.modeling.test_fit_instructed import GROUP_0, TINY, plan
@@ -74,11 +79,14 @@ def test_a_study_keeps_the_test_styles_of_networks_that_read(tmp_path):
     assert {*table["task"][table["trained"] == 0]} == {*GROUP_0}
 
 
+def stopping_study(folder, stops, runs="runs"):
+    networks = '[[networks]]\nmodels = ["simple"]\nholdouts = [0]\n'
+    (folder / "study.toml").write_text(f"recipe = '{TINY}'\nstops = {stops}\n{networks}")
+    return RecordedStudy(folder / "study.toml", folder / runs)
+
+
 def test_a_study_records_each_stop_and_goes_on_to_later_ones(tmp_path):
-    def study(stops):
-        networks = '[[networks]]\nmodels = ["simple"]\nholdouts = [0]\n'
-        (tmp_path / "study.toml").write_text(f"recipe = '{TINY}'\nstops = {stops}\n{networks}")
-        return RecordedStudy(tmp_path / "study.toml", tmp_path / "runs")
+    study = partial(stopping_study, tmp_path)
 
     def recorded(table):
         return pd.read_csv(tmp_path / "simple_holdout-0_seed-0" / f"{table}.csv")
@@ -94,6 +102,21 @@ def test_a_study_records_each_stop_and_goes_on_to_later_ones(tmp_path):
     assert zero_shot["steps"].tolist() == [2, 4, 8]
     last = recorded("performance").query("condition == 'zero_shot'")["accuracy"]
     assert zero_shot["accuracy"].iloc[-1] == pytest.approx(last.mean(), abs=1e-5)
+
+
+def test_a_stopped_network_passes_between_computers_and_repeats_no_step(tmp_path, monkeypatch):
+    name, steps, step = "simple_holdout-0_seed-0", [], Trainer.step
+    monkeypatch.setattr(Trainer, "step", lambda own: steps.append(own.progress.step) or step(own))
+    for stops, computer in [([2], "laptop"), ([4], "cluster"), ([], "laptop")]:
+        stopping_study(tmp_path, stops, computer).go_on("cpu", 1, False)
+        assert len([*(tmp_path / name).glob("*.safetensors")]) == len(stops)
+    assert steps == [*range(8)]
+    fit_instructed(tmp_path / "whole", models=["simple"], holdouts=[0], recipe=TINY, device="cpu")
+    passed, unbroken = (
+        read_tensors(run / "networks" / name / "weights.safetensors")
+        for run in (tmp_path / "laptop" / name, tmp_path / "whole")
+    )
+    torch.testing.assert_close(passed, unbroken, atol=0, rtol=0)
 
 
 def test_wording_is_averaged_over_a_models_own_networks(tmp_path):
