@@ -2,10 +2,11 @@
 
     python benchmarks/instructed_tuning_control.py --model sbert --holdout 0
 
-It trains the tuning study's frozen network again, and goes on from there.
+It trains a frozen network, and scores it before and after those steps.
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -19,7 +20,7 @@ from experiments.common.cli import run_script
 from modeling.language.cache import fetch
 from modeling.runs.devices import one_fast_thread
 from modeling.sensorimotor import load_network
-from modeling.sensorimotor._plan import Plan, start_learner, start_stage
+from modeling.sensorimotor._plan import Plan, start_learner, start_stage, train
 from modeling.sensorimotor._recipe import Stage, load_recipe
 from modeling.sensorimotor._training import Trainer
 from modeling.sensorimotor.learner import Learner
@@ -53,17 +54,20 @@ def control_scores(plan: Plan, learner: Learner, folder: Path) -> pd.DataFrame:
 def main(
     model: str = "sbert",
     holdout: int = 0,
+    seed: int = 0,
     runs: Path = DATA / "runs" / "tuning-control",
     out: Path = STUDY / "control.csv",
 ) -> None:
     """--model is sbert or gpt."""
-    plan = brisk_plan(model, holdout, "float32")
+    plan = replace(brisk_plan(model, holdout, "float32"), seed=seed)
     tuning = load_recipe(STUDY / "brisk-tuning.toml", f"{model}-tuned").tuning
     folder = runs / plan.name
     fetch(plan.model, plan.instructions["instruction"].tolist(), False, True)
     with one_fast_thread(), torch.inference_mode(False), torch.enable_grad():
-        rows = control_scores(plan, train_control(plan, tuning, folder), folder)
-    add_rows(rows, {"model": model, "holdout": holdout}, out)
+        before = control_scores(plan, train(plan, folder, None, "Frozen")[0], folder)
+        after = control_scores(plan, train_control(plan, tuning, folder), folder)
+    rows = pd.concat([before.assign(steps=0), after.assign(steps=tuning.n_steps)])
+    add_rows(rows[["steps", *before]], {"model": model, "holdout": holdout, "seed": seed}, out)
 
 
 if __name__ == "__main__":
