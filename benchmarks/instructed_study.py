@@ -164,16 +164,16 @@ class RecordedStudy:
         return [stop for stop in stops if stop > recorded["steps"]] if stops else [None]
 
     def wording_means(self) -> pd.DataFrame:
-        """Over networks, styles and tasks. The report does not read these tables."""
-        paths = {name: self.folder / name / "wording.csv" for name in self.networks}
+        """Over styles, tasks and seeds, and then groups. The report does not read these tables."""
         tables = [
-            pd.read_csv(path).assign(model=self.networks[name].model)
-            for name, path in paths.items()
-            if path.exists()
+            pd.read_csv(path).assign(model=network.model, holdout=network.holdout)
+            for name, network in self.networks.items()
+            if (path := self.folder / name / "wording.csv").exists()
         ]
         if not tables:
             return pd.DataFrame()
-        return pd.concat(tables).groupby(["model", "set", "trained"])[SCORES].mean()
+        keys = ["model", "set", "trained"]
+        return pd.concat(tables).groupby([*keys, "holdout"])[SCORES].mean().groupby(keys).mean()
 
     def _recipe(self, name: str) -> str | Path:
         """A file is looked for beside the plan."""

@@ -119,13 +119,18 @@ def test_a_stopped_network_passes_between_computers_and_repeats_no_step(tmp_path
     torch.testing.assert_close(passed, unbroken, atol=0, rtol=0)
 
 
-def test_wording_is_averaged_over_a_models_own_networks(tmp_path):
+def test_wording_is_averaged_over_a_models_own_seeds_and_then_groups(tmp_path):
     path = tmp_path / "study.toml"
-    path.write_text('[[networks]]\nmodels = ["bow", "gpt"]\nholdouts = [0, 1]\n')
+    path.write_text('[[networks]]\nmodels = ["bow", "gpt"]\nholdouts = [0, 1]\nseeds = [0, 1]\n')
     assert RecordedStudy(path, None).wording_means().empty
-    for name, score in [("bow_holdout-0", 0.2), ("bow_holdout-1", 0.4), ("gpt_holdout-1", 0.9)]:
-        (tmp_path / f"{name}_seed-0").mkdir()
+    for model, holdout, seed, score in [
+        ("bow", 0, 0, 0.1),
+        ("bow", 0, 1, 0.3),
+        ("bow", 1, 0, 0.4),
+        ("gpt", 1, 0, 0.9),
+    ]:
+        (folder := tmp_path / f"{model}_holdout-{holdout}_seed-{seed}").mkdir()
         rows = f"set,trained,accuracy,strict_accuracy\nframed,0,{score},0\nframed,1,1,1\n"
-        (tmp_path / f"{name}_seed-0" / "wording.csv").write_text(rows)
+        (folder / "wording.csv").write_text(rows)
     means = RecordedStudy(path, None).wording_means()["accuracy"]
     assert means[:, "framed", 0].to_dict() == pytest.approx({"bow": 0.3, "gpt": 0.9})
