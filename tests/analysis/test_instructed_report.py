@@ -199,6 +199,11 @@ def test_a_lead_with_no_zero_shot_score_is_not_passed_over_in_silence(tmp_path):
     assert "No quick network had a hold-out group" in " ".join(str(report).split())
 
 
+def test_missing_groups_are_named_with_the_recipe_that_lacks_them(tmp_path):
+    store(tmp_path, scores("bow", 0.6, recipe="brisk"), scores("bow", 0.9, range(3)))
+    assert "missing for bow (quick). So" in " ".join(str(report_on(tmp_path)).split())
+
+
 def test_notes_tell_apart_runs_with_one_name(tmp_path):
     for recipe in ("brisk", "quick"):
         store(tmp_path / recipe / "run", scores("bow", 0.9, recipe=recipe), recipe=recipe)

@@ -129,8 +129,13 @@ def _missing(runs: Runs) -> Iterator[str]:
     table = coverage(runs)
     if (n_recipes := table["recipe"].nunique()) > 1:
         yield f"There are {n_recipes} recipes here, which the tables keep apart."
-    if len(partial := table["model"][(table["missing_groups"] != "") & (table["groups"] != "")]):
+    if len(partial := table[(table["missing_groups"] != "") & (table["groups"] != "")]):
+        # A model may have all groups under one recipe, and few under another.
+        models = "; ".join(
+            listed([*own.unique()]) + f" ({recipe})" * (n_recipes > 1)
+            for recipe, own in partial.groupby("recipe", sort=False)["model"]
+        )
         yield (
-            f"Hold-out groups are missing for {listed([*partial.unique()])}, so those means are "
-            "over fewer tasks than the paper's."
+            f"Hold-out groups are missing for {models}. So those means are over fewer tasks than "
+            "the paper's."
         )
