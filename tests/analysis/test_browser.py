@@ -99,7 +99,7 @@ def test_the_recorded_instructed_study_gives_a_whole_report(visit, tmp_path):
     assert page.locator("img").count() == len(report.figures) > 10
     assert page.locator("#answer > p").inner_text() == report.answer
     # A note on an unfinished run has to name its folder.
-    prose = re.sub(r"The run \S+ is not complete", "", page.evaluate(PROSE))
+    prose = page.evaluate(PROSE).replace("The run paper/sbert_holdout-0_seed-0 is", "", 1)
     assert not re.findall(OUR_WORDS, prose)
     rows = pd.concat(map(pd.read_csv, RECORDED.glob("sbert_holdout-?_*/performance.csv")))
     accuracy, strict = rows.query("condition == 'zero_shot'")[
