@@ -145,8 +145,9 @@ class RecordedStudy:
                 means = found.performance.groupby("condition", as_index=False)[SCORES].mean()
                 add_rows(means, {"steps": found.networks["steps"].item()}, kept / STOPS)
             complete = found.networks["complete"].item()
-            for path in [] if complete else checkpoints.glob("*.safetensors"):
-                copy_latest_state(path, kept / path.name)
+            if not complete:
+                for path in checkpoints.glob("*.safetensors"):
+                    copy_latest_state(path, kept / path.name)
             _keep(run, kept, [*_NOT_KEPT, *EXAMPLE_TABLES * (not first)])
             if complete:
                 for path in kept.glob("*.safetensors"):
