@@ -35,7 +35,7 @@ from modeling.runs._workers import run_jobs
 from modeling.runs.devices import one_fast_thread, resolve_compute
 from modeling.runs.recipes import Count, Strict, validated
 from modeling.sensorimotor import InstructedResults
-from modeling.sensorimotor._training import copy_latest_state
+from modeling.sensorimotor._training import checkpoint_step, copy_latest_state
 from modeling.sensorimotor.naming import network_name
 from modeling.sensorimotor.study import find_holdouts
 
@@ -119,9 +119,9 @@ class RecordedStudy:
         model, holdout, seed, first = self.networks[name]
         run, kept = self.runs / name, self.folder / name
         checkpoints = run / "checkpoints" / name
-        if (states := [*kept.glob("*.safetensors")]) and _steps(run) < _steps(kept):
-            _copy(kept / "run.json", run)
-            for path in states:
+        for path in kept.glob("*.safetensors"):
+            if checkpoint_step(path) > checkpoint_step(checkpoints / path.name):
+                _copy(kept / "run.json", run)
                 _copy(path, checkpoints)
         # A speaker that has been recorded is trained again for its weights.
         for stop in self._stops_left(name) or [max(self.plan.stops, default=None)]:
@@ -179,12 +179,6 @@ class RecordedStudy:
     def _recipe(self, name: str) -> str | Path:
         """A file is looked for beside the plan."""
         return self.folder / name if (self.folder / name).is_file() else name
-
-
-def _steps(folder: Path) -> int:
-    """At which its network was last tested."""
-    table = folder / "networks.csv"
-    return int(pd.read_csv(table)["steps"].item()) if table.exists() else 0
 
 
 def _keep(run: Path, folder: Path, but: Iterable[str]) -> None:

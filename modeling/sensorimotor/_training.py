@@ -218,7 +218,7 @@ class Trainer:
     def _restore(self, snapshot: dict[str, Tensor]) -> None:
         self.learner.set_weights(snapshot)
         self.updater.set_state(snapshot)
-        self.progress = Progress(**json.loads(snapshot["progress"].numpy().tobytes()))
+        self.progress = _progress(snapshot)
 
     def _save(self, now: dict[str, Tensor]) -> None:
         parts = {"safe": self.safe, "pending": self.pending, "now": now}
@@ -229,9 +229,21 @@ class Trainer:
 
 def copy_latest_state(checkpoint: Path, to: Path) -> None:
     """A checkpoint of a third the size, from which a collapse can go back no further."""
+    write_tensors(to, {f"pending/{name}": t for name, t in _latest(checkpoint).items()})
+
+
+def checkpoint_step(checkpoint: Path) -> int:
+    """From which training would go on."""
+    return _progress(_latest(checkpoint)).step if checkpoint.exists() else 0
+
+
+def _latest(checkpoint: Path) -> dict[str, Tensor]:
     stored = read_tensors(checkpoint)
-    latest = _under("now", stored) or _under("pending", stored)
-    write_tensors(to, {f"pending/{name}": tensor for name, tensor in latest.items()})
+    return _under("now", stored) or _under("pending", stored)
+
+
+def _progress(snapshot: dict[str, Tensor]) -> Progress:
+    return Progress(**json.loads(snapshot["progress"].numpy().tobytes()))
 
 
 def _under(prefix: str, stored: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -1,6 +1,7 @@
 """The scripts in benchmarks/ whose tables the instructed results cite."""
 
 from functools import partial
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -17,6 +18,7 @@ from modeling.sensorimotor._plan import start_learner, train
 from modeling.sensorimotor._recipe import load_recipe
 from modeling.sensorimotor._training import Trainer
 from modeling.sensorimotor.batches import Batches
+from modeling.sensorimotor.testing import Examiner
 from modeling.sensorimotor.update import Updater
 from tests.modeling.test_fit_instructed import GROUP_0, TINY, plan
 
@@ -117,6 +119,19 @@ def test_a_stopped_network_passes_between_computers_and_repeats_no_step(tmp_path
         for run in (tmp_path / "laptop" / name, tmp_path / "whole")
     )
     torch.testing.assert_close(passed, unbroken, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("stops", [[6], []])
+def test_a_computer_keeps_the_steps_that_it_has_not_yet_recorded(tmp_path, monkeypatch, stops):
+    stopping_study(tmp_path, [2], "laptop").go_on("cpu", 1, False)
+    run = tmp_path / "cluster" / "simple_holdout-0_seed-0"
+    with monkeypatch.context() as stopped, pytest.raises(KeyboardInterrupt):
+        stopped.setattr(Examiner, "performance", Mock(side_effect=KeyboardInterrupt))
+        stopping_study(tmp_path, stops, "cluster").go_on("cpu", 1, False)
+    assert not (run / "networks.csv").exists()
+    monkeypatch.setattr(Trainer, "step", Mock(side_effect=AssertionError("A step was repeated.")))
+    stopping_study(tmp_path, stops, "cluster").go_on("cpu", 1, False)
+    assert pd.read_csv(tmp_path / run.name / "networks.csv")["steps"].item() == min([*stops, 8])
 
 
 def test_wording_is_averaged_over_a_models_own_seeds_and_then_groups(tmp_path):
