@@ -33,10 +33,9 @@ def by_seed(rows: pd.DataFrame, score: str = "accuracy") -> pd.DataFrame:
 
 
 def require_seeds(*tables: pd.DataFrame) -> None:
-    if (n_seeds := min(table.shape[1] for table in tables)) < MIN_SEEDS:
-        raise InputError(
-            f"That needs {MIN_SEEDS} seeds or more in every hold-out group, and there is {n_seeds}."
-        )
+    if min(table.shape[1] for table in tables) < MIN_SEEDS:
+        whose = " of each model in the test" * (len(tables) > 1)
+        raise InputError(f"That needs {MIN_SEEDS} seeds or more in every hold-out group{whose}.")
 
 
 def welch(first: Array, second: Array) -> Welch:

@@ -131,6 +131,28 @@ def test_a_group_with_more_seeds_weighs_no_more(tmp_path):
     assert row["seeds"] == "1 to 5"
 
 
+def test_more_seeds_weigh_no_more_in_the_geometry_either(tmp_path):
+    once, often = scores("bow", 0.9, [0]), scores("bow", 0.4, [1], range(3))
+    ccgp = with_ccgp(once, 0.8), with_ccgp(often, 0.8).assign(p=0.5)
+    cosines = [
+        table[WHO].drop_duplicates().assign(layer="embedding", relation="same", similarity=cosine)
+        for table, cosine in ((once, 0.2), (often, 0.6))
+    ]
+    store(store(tmp_path, *ccgp, name="ccgp"), *cosines, name="similarity")
+    tables = report_on(store(tmp_path, once, often)).tables
+    assert tables["ccgp_summary"]["share_above_null"].tolist() == [0.5]
+    assert tables["similarity_layers"]["similarity"].tolist() == pytest.approx([0.4])
+
+
+def test_pairs_with_too_few_seeds_are_named_with_their_recipe(tmp_path):
+    two = [scores(model, n / 9, seeds=[0, 1], recipe="brisk") for n, model in enumerate("ab", 5)]
+    one = [scores(model, n / 9) for n, model in enumerate("abcd", 5)]
+    report = report_on(store(tmp_path, *two, scores("c", 0.8, recipe="brisk"), *one))
+    assert report.tables["zero_shot_over_seeds"]["recipe"].tolist() == ["brisk"]
+    pairs = "a with c and b with c under brisk; 6 pairs under quick"
+    assert "each model" in report.left_out[f"The paper's t-tests of zero-shot accuracy ({pairs})"]
+
+
 def test_the_papers_test_says_how_many_seeds_it_could_use(tmp_path):
     uneven = scores("sbert", 0.9, range(9), range(4)), scores("sbert", 0.9, [9], range(2))
     report = report_on(store(tmp_path, *uneven, scores("simple", 0.4, seeds=range(3))))

@@ -31,7 +31,8 @@ _CAPTIONS = {
     "groups": "First minus second model, paired over the hold-out groups that both have, with a "
     "95% interval. No p-value is corrected for the number of pairs.",
     "seeds": "The paper's test: Welch's, over as many seeds as all of a model's groups have; any "
-    "further ones are left out. The Bayes factor pools the variances.",
+    "further ones are left out. The Bayes factor pools the variances. With few seeds it stays "
+    "small, however large the difference.",
 }
 
 
@@ -49,17 +50,20 @@ def _papers(first: pd.DataFrame, second: pd.DataFrame) -> dict[str, Any]:
     return counts | test._asdict() | {"log_bf": log_bf}
 
 
-def compare(rows: pd.DataFrame, test: Test) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+def compare(rows: pd.DataFrame, test: Test) -> tuple[pd.DataFrame, dict[str, str]]:
     """A row for each pair of one recipe's models; and by reason, the pairs that have none."""
-    found, failures = [], []
+    found, left_out = [], []
     for recipe, part in split(rows, "recipe").items():
-        models = [*split(part, "model").items()][:MAX_MODELS]
+        models, failures = [*split(part, "model").items()][:MAX_MODELS], []
         for (first, x), (second, y) in combinations(models, 2):
             try:
                 found.append({"recipe": recipe, "first": first, "second": second} | test(x, y))
             except InputError as error:
                 failures.append((str(error), f"{first} with {second}"))
-    return pd.DataFrame(found), gathered(failures)
+        for reason, pairs in gathered(failures).items():
+            some = listed(pairs) if len(pairs) < 4 else f"{len(pairs)} pairs"
+            left_out.append((reason, f"{some} under {recipe}"))
+    return pd.DataFrame(found), {why: "; ".join(its) for why, its in gathered(left_out).items()}
 
 
 def comparison_section(zero_shot: pd.DataFrame, curves: pd.DataFrame) -> Iterator[Item]:
@@ -107,6 +111,6 @@ def _tests(name: str, what: str, parts: dict[str, pd.DataFrame]) -> Iterator[Ite
                 f"{name}_over_{sample}", f"Tests of {what}. {caption}", table, name != "zero_shot"
             )
         for reason, pairs in failures.items():
-            some = f" ({listed(pairs) if len(pairs) < 4 else f'{len(pairs)} pairs'})"
+            some = f" ({pairs})" * bool(tables or len(failures) > 1)
             title = "The paper's t-tests" if sample == "seeds" else "Paired tests"
-            yield LeftOut(f"{title} of {what}{some * bool(tables or len(failures) > 1)}", reason)
+            yield LeftOut(f"{title} of {what}{some}", reason)

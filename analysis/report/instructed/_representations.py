@@ -98,9 +98,9 @@ def _ccgp(ccgp: pd.DataFrame) -> Iterator[Item]:
     )
     keys = [*LEARNER, "condition", "layer"]
     old = where(rows, p_null=PERMUTATION_ONLY).drop_duplicates([*WHO, *keys]).groupby(keys).size()
+    above = by_task(rows.assign(p=rows["p"] <= 0.05), ["p"], ["condition", "layer", "dichotomy"])
     table = overall(scores, _MEASURES, ["condition", "layer"]).join(
-        rows.assign(share_above_null=rows["p"] <= 0.05).groupby(keys)["share_above_null"].mean(),
-        on=keys,
+        above.groupby(keys)["p"].mean().rename("share_above_null"), on=keys
     )
     table["networks_with_old_p"] = old.reindex(table.set_index(keys).index, fill_value=0).to_numpy()
     yield Table(
@@ -192,7 +192,8 @@ def _similarity(means: pd.DataFrame, maps: pd.DataFrame) -> Iterator[Item]:
     grouped = (means["design"] == GROUPS).groupby([means[c] for c in LEARNER]).transform("any")
     means, maps = means[(means["design"] == GROUPS) == grouped], maps[maps["design"] != FAMILIES]
     keys = [*LEARNER, "layer", "relation"]
-    table = means.groupby(keys, sort=False, as_index=False)[["similarity"]].mean()
+    groups = means.groupby([*keys, "holdout"], sort=False)[["similarity"]].mean()
+    table = groups.groupby(keys, sort=False).mean().reset_index()
     caption = (
         "Mean cosine between two instructions, about the layer's mean, by how their tasks relate. "
         "Of a model's hold-out networks, or else of those that trained on all tasks."
