@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from modeling.sensorimotor._gru import Recurrence, Workspace
+from modeling.sensorimotor._products import read_out
 from modeling.sensorimotor.trials import N_INPUTS, N_OUTPUTS
 
 N_TASK_VALUES = 64
@@ -77,4 +78,4 @@ class Network(nn.Module):
         u = self.u if torch.is_grad_enabled() else self.u.detach()
         w = (self.w if torch.is_grad_enabled() else self.w.detach())[:, N_TASK_VALUES:]
         states = Recurrence.apply(inputs, constant, w, u, self.precision, self.workspace)  # type: ignore[no-untyped-call]
-        return self.readout(states), states
+        return read_out(self.readout, states), states

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from modeling.sensorimotor import make_trials
+from modeling.sensorimotor import _products, make_trials
 from modeling.sensorimotor._gru import Recurrence, Workspace
 from modeling.sensorimotor._muon import Muon
 from modeling.sensorimotor.network import Network
@@ -40,11 +40,15 @@ def test_gradcheck():
 
 
 @pytest.mark.parametrize(
-    ("precision", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.05)]
+    ("precision", "onednn", "tolerance"),
+    [(torch.float32, False, 1e-4), (torch.float32, True, 1e-4), (torch.bfloat16, False, 0.05)],
 )
-def test_outputs_and_gradients_equal_the_equations(precision, tolerance):
+def test_outputs_and_gradients_equal_the_equations(precision, onednn, tolerance, monkeypatch):
+    if onednn and not torch.backends.mkldnn.is_available():
+        pytest.skip("This PyTorch has no oneDNN.")
+    monkeypatch.setattr(_products, "onednn_is_faster", lambda: onednn)
     torch.manual_seed(0)
-    net, features, inputs = network(), torch.randn(4, 5), make_trials("DMS", 4, stride=2).inputs
+    net, features, inputs = network(), torch.randn(16, 5), make_trials("DMS", 16, stride=2).inputs
     net.u.data += 0.05 * torch.randn_like(net.u)
     net.precision, found = precision, []
     for logits in (textbook(net, net.embed(features), inputs), net(net.embed(features), inputs)[0]):
