@@ -2,14 +2,16 @@
 
     python benchmarks/instructed_step.py
 
-All three run by turns on one thread, in float32. Both steps include drawing the trials, the loss,
-clipping, Adam and scoring.
+All run by turns on one thread, in float32. Each step includes drawing the trials, the loss,
+clipping, Adam and scoring. The arithmetic uses PyTorch's default library. Where Rulecraft prefers
+oneDNN, its step is timed with both.
 """
 
 import sys
 import time
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -17,6 +19,7 @@ import torch
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from modeling.language.models import find_model
+from modeling.sensorimotor import _products
 from modeling.sensorimotor._confidence import ConfidenceCells
 from modeling.sensorimotor._recipe import load_recipe
 from modeling.sensorimotor.learner import Learner
@@ -93,6 +96,9 @@ if __name__ == "__main__":
         "Rulecraft": training_step(Network),
         "plain autograd": training_step(PlainNetwork),
     }
+    if _products.onednn_is_faster():
+        without = patch.object(_products, "onednn_is_faster", lambda: False)
+        work["without oneDNN"] = without(training_step(Network))
     seconds = np.empty((N_ROUNDS, len(work)))
     for round_, column in np.ndindex(seconds.shape):
         start = time.process_time()

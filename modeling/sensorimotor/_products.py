@@ -1,7 +1,7 @@
 """The network's matrix products, which are most of the cost of training.
 
 PyTorch gives float32 products to Intel's MKL, which leaves AVX-512 unused on AMD's processors.
-There they go to oneDNN, PyTorch's other library, and take half as long.
+There they go to oneDNN, PyTorch's other library, which is faster.
 """
 
 from collections.abc import Callable
