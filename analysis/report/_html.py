@@ -82,6 +82,8 @@ def _formatter(name: str, values: "pd.Series[Any]") -> Callable[[Any], str]:
         return called if _NAMES.fullmatch(name) else str
     if name in ("p", "p_greenhouse_geisser"):
         return p_value
-    if name in ("learning_rate", "r_fixed", "parameters", "layers", "width") or name[:3] == "dof":
+    if name[:3] == "dof":
+        return lambda value: f"{round(value, 2):g}"
+    if name in ("learning_rate", "r_fixed", "parameters", "layers", "width"):
         return "{:g}".format
     return "{:.1%}".format if name == "error" else partial(signed, digits=3 - (len(name) == 1))

@@ -101,6 +101,8 @@ def test_the_recorded_instructed_study_gives_a_whole_report(visit, tmp_path):
     # A note on an unfinished run has to name its folder.
     prose = page.evaluate(PROSE).replace("The run paper/sbert_holdout-0_seed-0 is", "", 1)
     assert not re.findall(OUR_WORDS, prose)
+    # SciPy gives 1.9722 degrees of freedom for sbert against structure, over brisk's two seeds.
+    assert "\t−63.77\t1.97\t" in page.locator("table", has_text="−63.77").inner_text()
     rows = pd.concat(map(pd.read_csv, RECORDED.glob("sbert_holdout-?_*/performance.csv")))
     accuracy, strict = rows.query("condition == 'zero_shot'")[
         ["accuracy", "strict_accuracy"]
