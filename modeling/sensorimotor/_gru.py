@@ -126,10 +126,10 @@ class Recurrence(torch.autograd.Function):
             sum_n += d_n
             sum_fed_back += d_fed_back
             if step % _SPAN == 0 and any(ctx.needs_input_grad[2:4]):
-                span, n_steps = slice(step, step + _SPAN), min(_SPAN, len(inputs) - step)
+                n_steps = min(_SPAN, len(inputs) - step)
                 flat, flat_n, sensed, before = (
                     part[:n_steps].to(ctx.precision).movedim(0, -3).flatten(-3, -2)
-                    for part in (errors, n_errors, inputs[span], states[span])
+                    for part in (errors, n_errors, inputs[step:], states[step:])
                 )
                 d_w[..., :size, :] += outer_sum(flat_n, sensed)
                 d_w[..., size:, :] += outer_sum(flat, sensed, 2 * size)
