@@ -8,7 +8,8 @@ DEBIAN_PACKAGES := libgl1 libglu1-mesa libgl1-mesa-dri libfontconfig1 fonts-deja
 	libasound2 libjack-jackd2-0 libegl1 libdbus-1-3 libglib2.0-0 libxcb-cursor0 libxcb-icccm4 \
 	libxcb-keysyms1 libxcb-shape0 libxkbcommon-x11-0 xvfb xdotool x11-xkb-utils iproute2 chromium
 # For the tests of Slurm, and of Windows under Wine.
-PLATFORM_PACKAGES := munge slurm-client slurmctld slurmd wine wine64 gcc-mingw-w64-x86-64-win32
+PLATFORM_PACKAGES := munge slurm-client slurmctld slurmd wine wine64 wine64-preloader \
+	gcc-mingw-w64-x86-64-win32
 
 STUDY_FIGURES := zero_shot ccgp_layers
 
