@@ -135,7 +135,8 @@ class Encoder(nn.Module):
         layers = self._layers()
         del layers[:-N_TUNED_LAYERS]
         self.expect(below)
-        layers[0].register_forward_pre_hook(lambda _, args: (self._injected, *args[1:]))
+        # A method, so that a copy of the encoder gets its own states and not the original's.
+        layers[0].register_forward_pre_hook(self._inject)
         layers.requires_grad_(True)
         getattr(self.transformer, "ln_f", layers).requires_grad_(True)  # GPT's final norm.
 
@@ -155,6 +156,9 @@ class Encoder(nn.Module):
 
     def trained(self) -> dict[str, nn.Parameter]:
         return {name: weights for name, weights in self.named_parameters() if weights.requires_grad}
+
+    def _inject(self, _: nn.Module, given: tuple[Any, ...]) -> tuple[Any, ...]:
+        return self._injected, *given[1:]
 
     def _layers(self) -> nn.ModuleList:
         depth = self.transformer.config.num_hidden_layers

@@ -33,8 +33,9 @@ class Workspace:
     def __init__(self) -> None:
         self._kept: dict[str, tuple[Tensor, _Views]] = {}
 
-    def __deepcopy__(self, memo: object) -> "Workspace":
-        return Workspace()
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A copy starts empty, since pickled views would no longer share their buffer."""
+        return Workspace, ()
 
     def get(
         self, name: str, like: Tensor, shape: tuple[int, ...], parts: list[slice]
@@ -77,12 +78,14 @@ class Recurrence(torch.autograd.Function):
         workspace: Workspace,
     ) -> Tensor:
         (n_steps, *trials, _), size = inputs.shape, u.shape[-1]
-        # Without a backward pass to come, one step's gates are enough.
-        n_kept = n_steps if any(ctx.needs_input_grad) else 1
+        n_kept = n_steps
+        if not any(ctx.needs_input_grad):
+            # One step's gates are enough. They are this call's own, so threads can share a network.
+            n_kept, workspace = 1, Workspace()
         # All gates; the input's three; the state's three; r and z; and the four singly.
         parts = _gates(size, (0, 4), (0, 3), (1, 4), (1, 3), (0, 1), (1, 2), (2, 3), (3, 4))
         shape = (n_kept, *trials, 4 * size + _PADDING)
-        gates, views = workspace.get(f"gates {n_kept}", u, shape, parts)
+        gates, views = workspace.get("gates", u, shape, parts)
         states = u.new_empty(n_steps + 1, *trials, size)
         states[0] = INITIAL_ACTIVITY
         add_sensed, add_fed_back = (product_adder(m.mT.to(precision), trials[-1]) for m in (w, u))

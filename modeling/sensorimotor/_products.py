@@ -6,7 +6,7 @@ There they go to oneDNN, PyTorch's other library, which is faster.
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -50,12 +50,14 @@ def outer_sum(errors: Tensor, activity: Tensor, n_rows: int | None = None) -> Te
     return errors[..., :n_rows].mT @ activity
 
 
-def read_out(layer: nn.Linear, states: Tensor) -> Tensor:
-    """`layer(states)`, for the states of all steps at once."""
-    if not _for_onednn(layer.weight):
-        return cast(Tensor, layer(states))
-    rows = _Product.apply(states.flatten(0, -2), layer.weight)  # type: ignore[no-untyped-call]
-    return torch.unflatten(rows, 0, states.shape[:-1]) + layer.bias
+class Readout(nn.Linear):
+    """A linear layer for the states of all steps at once."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not _for_onednn(self.weight):
+            return super().forward(input)
+        rows = _Product.apply(input.flatten(0, -2), self.weight)  # type: ignore[no-untyped-call]
+        return torch.unflatten(rows, 0, input.shape[:-1]) + self.bias
 
 
 class _Product(torch.autograd.Function):
@@ -69,13 +71,14 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *outer: Tensor) -> tuple[Tensor, Tensor]:
         (rows, weights), (errors,) = ctx.saved_tensors, outer
+        if torch.is_grad_enabled():  # A second derivative is wanted, which oneDNN would make 0.
+            return errors @ weights, errors.T @ rows
         return _linear(errors, weights.T), outer_sum(rows, errors).T
 
 
 def _for_onednn(matrix: Tensor) -> bool:
-    return (
-        matrix.is_cpu and (matrix.ndim, matrix.dtype) == (2, torch.float32) and onednn_is_faster()
-    )
+    suits = matrix.is_cpu and (matrix.ndim, matrix.dtype) == (2, torch.float32)
+    return suits and onednn_is_faster() and bool(torch.backends.mkldnn.enabled)
 
 
 def _linear(rows: Tensor, weights: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from modeling.sensorimotor._gru import Recurrence, Workspace
-from modeling.sensorimotor._products import read_out
+from modeling.sensorimotor._products import Readout
 from modeling.sensorimotor.trials import N_INPUTS, N_OUTPUTS
 
 N_TASK_VALUES = 64
@@ -45,7 +45,7 @@ class Network(nn.Module):
         self.w = nn.Parameter(torch.empty(3 * n_units, N_TASK_VALUES + N_INPUTS))
         self.u = nn.Parameter(0.5 * torch.eye(n_units).repeat(3, 1))
         self.b, self.c = (nn.Parameter(torch.empty(3 * n_units)) for _ in range(2))
-        self.readout = nn.Linear(n_units, N_OUTPUTS)
+        self.readout = Readout(n_units, N_OUTPUTS)
         self.precision, self.workspace = torch.float32, Workspace()
 
     @torch.no_grad()
@@ -78,4 +78,4 @@ class Network(nn.Module):
         u = self.u if torch.is_grad_enabled() else self.u.detach()
         w = (self.w if torch.is_grad_enabled() else self.w.detach())[:, N_TASK_VALUES:]
         states = Recurrence.apply(inputs, constant, w, u, self.precision, self.workspace)  # type: ignore[no-untyped-call]
-        return read_out(self.readout, states), states
+        return self.readout(states), states

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 import torch
@@ -29,6 +30,8 @@ SHIPPED = {
     "quick": Path(__file__).with_name("trained"),
 }
 MAX_TRIALS = 5_000
+# An encoder holds the states of the sentences that it is reading, so threads take turns.
+_READING = Lock()
 
 
 class TrainedNetwork:
@@ -54,6 +57,10 @@ class TrainedNetwork:
     def __repr__(self) -> str:
         return f"Network: {self._about}.\nHeld out: {', '.join(self.held_out) or 'no task'}."
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy loads the pretrained encoder for itself, which is large and does not pickle."""
+        return {name: value for name, value in vars(self).items() if name != "_pretrained"}
+
     @torch.no_grad()
     def embed(self, sentences: str | Sequence[str]) -> Tensor:
         """The task values (64,) of a sentence, or (n_sentences, 64) of a list of them."""
@@ -68,13 +75,14 @@ class TrainedNetwork:
             used = dict.fromkeys(word for text in texts for word in words(text))
             if unknown := ", ".join(word for word in used if word not in learner.vocabulary):
                 warn(f"This network counts words, and ignores those it never met: {unknown}.")
-        elif not model.blank:
-            # From here on the cache has them, so the learner loads no encoder of its own.
-            part: Part = "below" if learner.encoder else "layers" if model.all_layers else ""
-            found = encoded(model, texts, part, kept=lambda: self._pretrained)
-            if learner.encoder:
-                learner.encoder.expect(dict(zip(texts, found, strict=True)))
-        values = learner.network.embed(learner.features([], texts))
+        with _READING:
+            if model.has_encoder and not model.blank:
+                # From here on the cache has them, so the learner loads no encoder of its own.
+                part: Part = "below" if learner.encoder else "layers" if model.all_layers else ""
+                found = encoded(model, texts, part, kept=lambda: self._pretrained)
+                if learner.encoder:
+                    learner.encoder.expect(dict(zip(texts, found, strict=True)))
+            values = learner.network.embed(learner.features([], texts))
         return values[0] if isinstance(sentences, str) else values
 
     @torch.no_grad()

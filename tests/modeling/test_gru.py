@@ -1,6 +1,9 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import linear
 
 from modeling.sensorimotor import _products, make_trials
 from modeling.sensorimotor._gru import Recurrence, Workspace
@@ -18,7 +21,7 @@ def textbook(network, values, inputs):
         r = torch.sigmoid(x @ w_r.T + b_r + h @ u_r.T + c_r)
         z = torch.sigmoid(x @ w_z.T + b_z + h @ u_z.T + c_z)
         h = (1 - z) * torch.relu(x @ w_n.T + b_n + r * (h @ u_n.T + c_n)) + z * h
-        logits.append(network.readout(h))
+        logits.append(linear(h, network.readout.weight, network.readout.bias))
     return torch.stack(logits)
 
 
@@ -57,6 +60,31 @@ def test_outputs_and_gradients_equal_the_equations(precision, onednn, tolerance,
         assert (ours - expected).norm() < tolerance * expected.norm()
     with torch.no_grad():
         assert torch.equal(net(net.embed(features), inputs)[0], found[1][0])
+
+
+def test_a_network_that_was_pickled_in_training_keeps_its_outputs():
+    net, inputs = network(), make_trials("Go", 2, stride=5).inputs
+    net(torch.zeros(2, 64), inputs)
+    twin, values = pickle.loads(pickle.dumps(net)), torch.ones(2, 64)
+    torch.testing.assert_close(twin(values, inputs)[0], textbook(net, values, inputs))
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="This PyTorch has no oneDNN.")
+def test_the_readout_has_second_derivatives_and_onednn_can_be_switched_off(monkeypatch):
+    monkeypatch.setattr(_products, "onednn_is_faster", lambda: True)
+    layer, states = network().readout, torch.rand(3, 16, 12)
+
+    def curvature(logits):
+        (slope,) = torch.autograd.grad(logits.square().sum(), layer.weight, create_graph=True)
+        return torch.autograd.grad(slope.sum(), layer.weight)[0]
+
+    # For a sum of squares, the Hessian's row sums are 2 X'X 1, for every output.
+    rows = states.flatten(0, 1)
+    expected = 2 * (rows.T @ rows).sum(1).expand(33, -1)
+    torch.testing.assert_close(curvature(layer(states)), expected)
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    monkeypatch.setattr(_products, "_linear", None)
+    assert torch.equal(layer(states), linear(states, layer.weight, layer.bias))
 
 
 def test_a_stale_backward_pass_is_refused_rather_than_wrong():

@@ -1,5 +1,9 @@
 """Recording from a trained network, and scoring a model of one's own."""
 
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -47,6 +51,40 @@ def test_states_follow_the_papers_equations_and_give_the_outputs():
     assert torch.equal(attempt.states, before)
     assert torch.equal(other.trials.inputs, attempt.trials.inputs)
     assert score_outputs(other.trials, other.outputs)["accuracy"].tolist() == other.correct.tolist()
+
+
+def recorded(network, text):
+    return network.run(text, "DM", n_trials=16).states
+
+
+def pickled(network):
+    return pickle.loads(pickle.dumps(network))
+
+
+@pytest.mark.parametrize(("ending", "copy"), [("", pickled), ("-tuned", deepcopy)])
+def test_a_copy_of_a_used_network_does_the_same(ending, copy, encoders, few_sentences, tmp_path):
+    network = untrained(tmp_path, encoders["bert"] + ending, few_sentences)[0]
+    texts = "go toward the cue", "the cue go toward"
+    expected = [recorded(network, text) for text in texts]
+    assert not torch.equal(*expected)
+    twin = copy(network)
+    assert all(map(torch.equal, [recorded(twin, text) for text in texts], expected))
+
+
+@pytest.mark.parametrize("ending", ["", "-tuned"])
+def test_threads_can_share_a_network(ending, encoders, few_sentences, tmp_path):
+    network = untrained(tmp_path, encoders["bert"] + ending, few_sentences)[0]
+    texts = [f"{'go ' * n}toward {'cue ' * (11 - n)}{ending}" for n in range(12)]
+    with ThreadPoolExecutor(4) as pool:
+        found = [*pool.map(recorded, [network] * 12, texts)]
+    assert all(map(torch.equal, found, [recorded(network, text) for text in texts]))
+
+
+def test_a_network_runs_in_and_out_of_inference_mode():
+    network, values = load_network(), torch.ones(64)
+    with torch.inference_mode():
+        inside = recorded(network, values)
+    assert torch.equal(recorded(network, values), inside)
 
 
 @pytest.mark.parametrize("ending", ["", "-tuned"])
