@@ -25,14 +25,15 @@ from analysis.instructed.geometry import EXAMPLE_TABLES
 from benchmarks.instructed_parts import DATA, add_rows
 from benchmarks.instructed_wording import SCORES, study_wording
 from experiments.common.cli import run_script
-from experiments.common.errors import InputError
-from experiments.common.files import check_format_version, read_toml, replacing
+from experiments.common.errors import InputError, warn
+from experiments.common.files import check_format_version, read_record, read_toml, replacing
 from experiments.common.tables import write_table
 from modeling.describe_tasks import describe_tasks
 from modeling.fit_instructed import fit_instructed
 from modeling.language.models import find_model
 from modeling.runs._workers import run_jobs
 from modeling.runs.devices import one_fast_thread, resolve_compute
+from modeling.runs.folder import RUN_FORMAT_VERSION
 from modeling.runs.recipes import Count, Strict, validated
 from modeling.sensorimotor import InstructedResults
 from modeling.sensorimotor._training import checkpoint_step, copy_latest_state
@@ -119,10 +120,7 @@ class RecordedStudy:
         model, holdout, seed, first = self.networks[name]
         run, kept = self.runs / name, self.folder / name
         checkpoints = run / "checkpoints" / name
-        for path in kept.glob("*.safetensors"):
-            if checkpoint_step(path) > checkpoint_step(checkpoints / path.name):
-                _copy(kept / "run.json", run)
-                _copy(path, checkpoints)
+        _take_over(kept, run, checkpoints)
         # A speaker that has been recorded is trained again for its weights.
         for stop in self._stops_left(name) or [max(self.plan.stops, default=None)]:
             fit_instructed(
@@ -179,6 +177,28 @@ class RecordedStudy:
     def _recipe(self, name: str) -> str | Path:
         """A file is looked for beside the plan."""
         return self.folder / name if (self.folder / name).is_file() else name
+
+
+def _take_over(kept: Path, run: Path, checkpoints: Path) -> None:
+    """Give the run each recorded checkpoint that is ahead of its own."""
+    recorded = [*kept.glob("*.safetensors")]
+    records = [path for path in (kept / "run.json", run / "run.json") if path.exists()]
+    if not recorded:
+        if (kept / STOPS).exists() and run / "run.json" not in records:
+            warn(f"{kept} has no checkpoint, so its training starts again from step 0.")
+        return
+    if not records:
+        raise InputError(
+            f"{kept} has a checkpoint but no run.json. "
+            "Repeat the command on the computer that was recording it."
+        )
+    settings = [read_record(path, RUN_FORMAT_VERSION).get("settings") for path in records]
+    if settings[0] != settings[-1]:
+        raise InputError(f"{run} holds a run with other settings than {kept}. Use another --runs.")
+    for path in recorded:
+        if checkpoint_step(path) > checkpoint_step(checkpoints / path.name):
+            _copy(records[0], run)
+            _copy(path, checkpoints)
 
 
 def _keep(run: Path, folder: Path, but: Iterable[str]) -> None:

@@ -11,6 +11,7 @@ from benchmarks.instructed_low_scores import scores_when_told, with_family_row
 from benchmarks.instructed_parts import add_rows, changed
 from benchmarks.instructed_study import RecordedStudy
 from benchmarks.instructed_tuning_control import train_control
+from experiments import InputError
 from experiments.tasks import TASKS
 from modeling.fit_instructed import fit_instructed
 from modeling.runs.tensors import read_tensors
@@ -132,6 +133,34 @@ def test_a_computer_keeps_the_steps_that_it_has_not_yet_recorded(tmp_path, monke
     monkeypatch.setattr(Trainer, "step", Mock(side_effect=AssertionError("A step was repeated.")))
     stopping_study(tmp_path, stops, "cluster").go_on("cpu", 1, False)
     assert pd.read_csv(tmp_path / run.name / "networks.csv")["steps"].item() == min([*stops, 8])
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_study_neither_takes_nor_changes_a_run_with_other_settings(tmp_path):
+    name = "simple_holdout-0_seed-0"
+    stopping_study(tmp_path, [2], "laptop").go_on("cpu", 1, False)
+    (other := tmp_path / "other.toml").write_bytes(TINY.read_bytes())
+    fit_instructed(tmp_path / "runs" / name, models=["simple"], holdouts=[0], recipe=other)
+    study = stopping_study(tmp_path, [2, 4])
+    before = files_in(tmp_path)
+    with pytest.raises(InputError, match="other settings"):
+        study.go_on("cpu", 1, False)
+    assert files_in(tmp_path) == before
+
+
+def test_a_study_says_when_it_cannot_go_on_from_its_last_stop(tmp_path):
+    kept = tmp_path / "simple_holdout-0_seed-0"
+    stopping_study(tmp_path, [2], "laptop").go_on("cpu", 1, False)
+    (kept / "run.json").unlink()
+    with pytest.raises(InputError, match="computer that was recording"):
+        stopping_study(tmp_path, [2], "cluster").go_on("cpu", 1, False)
+    stopping_study(tmp_path, [2], "laptop").go_on("cpu", 1, False)
+    (kept / "training.safetensors").unlink()
+    with pytest.warns(UserWarning, match="starts again"):
+        stopping_study(tmp_path, [4], "cluster").go_on("cpu", 1, False)
 
 
 def test_wording_is_averaged_over_a_models_own_seeds_and_then_groups(tmp_path):
