@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 import torch
 
+from benchmarks.instructed_ablation import ablated
 from benchmarks.instructed_low_scores import scores_when_told, with_family_row
-from benchmarks.instructed_parts import add_rows, changed
+from benchmarks.instructed_parts import add_rows, brisk_plan, changed
 from benchmarks.instructed_study import RecordedStudy
 from benchmarks.instructed_tuning_control import train_control
 from experiments import InputError
@@ -59,6 +60,17 @@ def test_the_control_gets_the_trials_and_features_of_tuning(tmp_path, monkeypatc
     sentences = bow.taught["instruction"][due.sentences].tolist()
     assert torch.equal(seen[3][0], control.features([], sentences))
     assert torch.equal(seen[3][1].inputs, due.trials.inputs)
+
+
+def test_an_ablation_changes_the_sentences_or_the_projection_and_nothing_else():
+    brisk, quick = brisk_plan("bow", 0, "float32"), plan("bow", recipe="quick")
+    for whole in (brisk, quick):
+        same = ablated(brisk, whole.recipe.name, whole.recipe.sentences, False)
+        assert same.recipe == whole.recipe and same.taught.equals(whole.taught)
+    framed = ablated(brisk, "brisk", "framed", False)
+    assert framed.taught.equals(quick.taught) and framed.n_steps == 6_500
+    projected = ablated(brisk, "quick", "framed", True)
+    assert projected.n_steps == 9_000 and start_learner(projected).network.projection.shape[1] == 18
 
 
 def test_a_repeated_experiment_replaces_its_own_rows_alone(tmp_path):
