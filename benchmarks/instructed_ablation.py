@@ -11,18 +11,23 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
-import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from benchmarks.instructed_parts import DATA, add_rows, brisk_plan, changed, store_network
+from benchmarks.instructed_parts import (
+    DATA,
+    add_rows,
+    brisk_plan,
+    changed,
+    one_training_thread,
+    store_network,
+)
 from benchmarks.instructed_wording import SCORES, study_wording
 from experiments.common.cli import run_script
 from experiments.common.errors import InputError
 from experiments.tasks import read_instructions
 from experiments.tasks.instructions import FRAMED, OURS
 from modeling.language.cache import fetch
-from modeling.runs.devices import one_fast_thread
 from modeling.sensorimotor._plan import Plan, train
 from modeling.sensorimotor._recipe import load_recipe
 from modeling.sensorimotor.testing import Examiner
@@ -63,7 +68,7 @@ def main(
     plan = ablated(brisk_plan("sbert", holdout, "float32"), recipe, sentences, project)
     recipe, projected = plan.recipe.name, int(plan.recipe.projection is not None)
     folder = runs / f"{plan.name}_{recipe}_{sentences}{'_projected' * projected}"
-    with one_fast_thread(), torch.inference_mode(False), torch.enable_grad():
+    with one_training_thread():
         rows = scores_of(plan, folder)
     settings = {"recipe": recipe, "sentences": sentences, "projected": projected}
     add_rows(rows, settings | {"holdout": holdout}, out)

@@ -19,11 +19,10 @@ from torch import Tensor
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from benchmarks.instructed_parts import DATA, add_rows, brisk_plan, changed
+from benchmarks.instructed_parts import DATA, add_rows, brisk_plan, changed, one_training_thread
 from experiments.common.cli import run_script
 from experiments.common.errors import InputError
 from experiments.tasks import TASKS
-from modeling.runs.devices import one_fast_thread
 from modeling.sensorimotor._plan import Plan, start_learner, start_stage, train
 from modeling.sensorimotor._recipe import Stage, load_recipe
 from modeling.sensorimotor.batches import Batches, repeated
@@ -104,7 +103,7 @@ def main(
     if model not in tests:
         raise InputError(f"--model must be {' or '.join(tests)}; got {model!r}.")
     plan = brisk_plan(model, holdout, "float32")
-    with one_fast_thread(), torch.inference_mode(False), torch.enable_grad():
+    with one_training_thread():
         rows = pd.concat(tests[model](plan, runs / plan.name))
     add_rows(rows, {"holdout": holdout}, out / f"{model}.csv")
 

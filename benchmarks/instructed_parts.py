@@ -1,13 +1,15 @@
 """What the experiments on single instructed networks share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
+import torch
 
 from experiments.common.tables import write_table
-from modeling.runs.devices import resolve_compute
+from modeling.runs.devices import one_fast_thread, resolve_compute
 from modeling.sensorimotor._plan import Plan
 from modeling.sensorimotor.learner import Learner, save_learner
 from modeling.sensorimotor.study import plan_study
@@ -27,6 +29,13 @@ def brisk_plan(model: str, holdout: int, precision: str) -> Plan:
 def changed(plan: Plan, **settings: object) -> Plan:
     """The plan, with other settings in its recipe."""
     return replace(plan, recipe=plan.recipe.model_copy(update=settings))
+
+
+@contextmanager
+def one_training_thread() -> Iterator[None]:
+    """`one_fast_thread`, but with the gradients that it turns off."""
+    with one_fast_thread(), torch.inference_mode(False), torch.enable_grad():
+        yield
 
 
 def store_network(plan: Plan, learner: Learner, folder: Path) -> None:

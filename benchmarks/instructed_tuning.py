@@ -11,11 +11,17 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from benchmarks.instructed_parts import DATA, add_rows, brisk_plan, changed, store_network
+from benchmarks.instructed_parts import (
+    DATA,
+    add_rows,
+    brisk_plan,
+    changed,
+    one_training_thread,
+    store_network,
+)
 from benchmarks.instructed_wording import (
     SCORES,
     VARIED_VALIDATION,
@@ -24,7 +30,6 @@ from benchmarks.instructed_wording import (
 )
 from experiments.common.cli import run_script
 from modeling.language.cache import fetch
-from modeling.runs.devices import one_fast_thread
 from modeling.sensorimotor import load_network
 from modeling.sensorimotor._plan import Plan, train
 
@@ -69,7 +74,7 @@ def main(
     rate *= bool(steps)
     plan, frozen = tuned_plan(model, rate, steps, precision), runs / model
     fetch(plan.model, plan.instructions["instruction"].tolist(), False, True)
-    with one_fast_thread(), torch.inference_mode(False), torch.enable_grad():
+    with one_training_thread():
         scores = validation_scores(plan, frozen, frozen / f"rate-{rate:g}_steps-{steps}")
     add_rows(pd.DataFrame([scores]), {"model": model, "rate": rate, "steps": steps}, out)
 

@@ -10,15 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
-import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from benchmarks.instructed_parts import DATA, add_rows, brisk_plan, store_network
+from benchmarks.instructed_parts import (
+    DATA,
+    add_rows,
+    brisk_plan,
+    one_training_thread,
+    store_network,
+)
 from benchmarks.instructed_wording import SCORES, TEST, score_wording, untrained_sentences
 from experiments.common.cli import run_script
 from modeling.language.cache import fetch
-from modeling.runs.devices import one_fast_thread
 from modeling.sensorimotor import load_network
 from modeling.sensorimotor._plan import Plan, start_learner, start_stage, train
 from modeling.sensorimotor._recipe import Stage, load_recipe
@@ -63,7 +67,7 @@ def main(
     tuning = load_recipe(STUDY / "brisk-tuning.toml", f"{model}-tuned").tuning
     folder = runs / plan.name
     fetch(plan.model, plan.instructions["instruction"].tolist(), False, True)
-    with one_fast_thread(), torch.inference_mode(False), torch.enable_grad():
+    with one_training_thread():
         before = control_scores(plan, train(plan, folder, None, "Frozen")[0], folder)
         after = control_scores(plan, train_control(plan, tuning, folder), folder)
     rows = pd.concat([before.assign(steps=0), after.assign(steps=tuning.n_steps)])

@@ -147,20 +147,16 @@ def test_a_computer_keeps_the_steps_that_it_has_not_yet_recorded(tmp_path, monke
     assert pd.read_csv(tmp_path / run.name / "networks.csv")["steps"].item() == min([*stops, 8])
 
 
-def files_in(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def test_a_study_neither_takes_nor_changes_a_run_with_other_settings(tmp_path):
+def test_a_study_neither_takes_nor_changes_a_run_with_other_settings(tmp_path, snapshot):
     name = "simple_holdout-0_seed-0"
     stopping_study(tmp_path, [2], "laptop").go_on("cpu", 1, False)
     (other := tmp_path / "other.toml").write_bytes(TINY.read_bytes())
     fit_instructed(tmp_path / "runs" / name, models=["simple"], holdouts=[0], recipe=other)
     study = stopping_study(tmp_path, [2, 4])
-    before = files_in(tmp_path)
+    before = snapshot(tmp_path)
     with pytest.raises(InputError, match="other settings"):
         study.go_on("cpu", 1, False)
-    assert files_in(tmp_path) == before
+    assert snapshot(tmp_path) == before
 
 
 def test_a_study_says_when_it_cannot_go_on_from_its_last_stop(tmp_path):
